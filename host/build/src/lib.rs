@@ -1,0 +1,1 @@
+//! Builds jobs in every language, and starts new ones.

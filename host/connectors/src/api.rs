@@ -1,0 +1,95 @@
+//! What the task loop asks of every connector.
+
+use std::task::Waker;
+
+use tidemill_budget::{Account, OverBudget};
+use tidemill_frame::{Blobs, Column};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    OverBudget(#[from] OverBudget),
+    /// A sentence that names the cause and the remedy.
+    #[error("{0}")]
+    Failed(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// A part of a source's input that is read in order and has its own watermark.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Split {
+    /// JSON that says what is left to read. Only the source looks inside.
+    pub position: String,
+    /// What is left, in bytes, if that is known.
+    pub size: Option<u64>,
+}
+
+pub trait Source: Send + Sync {
+    /// Lists the input, once for the whole job. Files may be cut up so that `readers` have equal shares.
+    fn splits(&self, readers: u32) -> Result<Vec<Split>>;
+
+    /// `waker` is woken when a reader that gave [`Read::Pending`] may have more.
+    fn open(&self, position: &str, memory: &Account, waker: &Waker) -> Result<Box<dyn SplitReader>>;
+}
+
+pub trait SplitReader: Send {
+    /// Replaces `batch` with up to `max_records` records, good and bad together, and fewer if they are large.
+    /// Never waits for input that may not come.
+    fn read(&mut self, max_records: usize, batch: &mut SourceBatch) -> Result<Read>;
+
+    /// Describes a record of the last batch that the guest refused. `None` if there is no such record.
+    fn reject(&mut self, index: usize, field: Option<String>, error: String) -> Result<Option<BadRecord>>;
+
+    /// What is left after the last batch.
+    fn remaining(&self) -> Split;
+
+    /// False if opening it again at its position means reading all that came before, as with gzip.
+    fn seeks(&self) -> bool;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Read {
+    More,
+    /// Nothing more for now.
+    Pending,
+    /// The batch, which may be empty, is the split's last.
+    End,
+}
+
+#[derive(Debug, Default)]
+pub struct SourceBatch {
+    /// A typed frame of the good records.
+    pub typed: Vec<u8>,
+    pub records: usize,
+    pub bad: Vec<BadRecord>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BadRecord {
+    /// The file's path, or "standard input".
+    pub source: String,
+    /// Where the record starts, from 1.
+    pub line: u64,
+    pub field: Option<String>,
+    pub error: String,
+    pub raw: String,
+}
+
+/// One subtask's end of a sink. Dropping it discards what was not prepared.
+pub trait SinkWriter: Send {
+    /// `values` are in the sink's codec and come from the guest. `timestamps` is as long, or empty.
+    fn write(&mut self, values: Blobs<'_>, timestamps: Column<'_, i64>) -> Result<()>;
+
+    /// Called when the task has nothing to do, and now and then while it has, so that output does not linger.
+    fn flush(&mut self) -> Result<()>;
+
+    /// Makes what was written durable but not yet visible. Returns JSON for [`Self::commit`], one for each part.
+    fn prepare(&mut self) -> Result<Vec<String>>;
+
+    /// Publishes a prepared part, which may be another writer's. Repeating it changes nothing.
+    fn commit(&mut self, prepared: &str) -> Result<()>;
+
+    /// Discards a prepared part that will never be committed.
+    fn abort(&mut self, prepared: &str) -> Result<()>;
+}

@@ -1,0 +1,5 @@
+//! Sources, sinks and their formats.
+
+mod api;
+
+pub use api::*;

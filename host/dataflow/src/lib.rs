@@ -1,0 +1,1 @@
+//! The task loop: exchange, time, windows and joins.

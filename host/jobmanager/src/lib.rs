@@ -1,0 +1,1 @@
+//! Dispatcher, ResourceManager and JobMasters.

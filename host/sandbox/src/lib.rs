@@ -1,0 +1,1 @@
+//! Compiles jobs and runs them within their limits.

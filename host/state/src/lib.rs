@@ -1,0 +1,1 @@
+//! Keyed state: key groups, tables, timers and stores.

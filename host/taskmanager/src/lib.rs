@@ -1,0 +1,1 @@
+//! Slots and the lifetimes of their tasks.
