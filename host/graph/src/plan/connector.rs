@@ -23,7 +23,9 @@ pub struct Source {
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 pub enum SourceConnector {
     /// A file, a folder or a glob. A name that ends in `.gz` is unpacked.
-    Files { path: String },
+    Files {
+        path: String,
+    },
     Stdin {},
 }
 

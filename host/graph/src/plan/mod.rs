@@ -94,6 +94,26 @@ pub enum Partitioning {
     Global,
 }
 
+impl Input {
+    /// Whether this is the broadcast side of an operator with two inputs.
+    pub fn is_broadcast_port(&self) -> bool {
+        self.port == 1 && self.partitioning == Some(Partitioning::Broadcast)
+    }
+}
+
+impl std::fmt::Display for Partitioning {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.pad(match self {
+            Self::Forward => "forward",
+            Self::Hash => "hash",
+            Self::Rebalance => "rebalance",
+            Self::Rescale => "rescale",
+            Self::Broadcast => "broadcast",
+            Self::Global => "global",
+        })
+    }
+}
+
 fn yes() -> bool {
     true
 }

@@ -17,6 +17,20 @@ pub enum Kind {
     Sink(Sink),
 }
 
+impl Kind {
+    pub fn is_source(&self) -> bool {
+        matches!(self, Self::Source(_) | Self::JobSource(_))
+    }
+
+    pub fn is_keyed(&self) -> bool {
+        matches!(self, Self::Process(_) | Self::Window(_) | Self::IntervalJoin(_))
+    }
+
+    pub fn is_join(&self) -> bool {
+        matches!(self, Self::IntervalJoin(_) | Self::Window(Window { contents: Contents::Join(_), .. }))
+    }
+}
+
 /// A source written in the job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
