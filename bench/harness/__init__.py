@@ -1,0 +1,1 @@
+"""Sets up the engines and their inputs, measures them, and reports."""

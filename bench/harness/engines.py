@@ -1,0 +1,75 @@
+"""Installs or builds each engine and its jobs, and says how to run them."""
+
+import json
+import os
+import shutil
+import sys
+from functools import cache
+from pathlib import Path
+
+from harness.cache import CACHE, CHECKOUT, Command, call, prepared
+from harness.measure import Contender
+
+PARALLELISM = "2"
+EXAMPLES = {"Rust": "examples", "Python": "examples/python", "TypeScript": "examples/ts"}
+
+_JVM_OPTIONS = ["-Xms1g", "-Xmx4g", "-XX:+UseParallelGC"]
+
+
+def tidemill(language: str, example: str, source: Path, *args: str) -> Contender:
+    """An example, built, with its machine code in the compile cache."""
+    job: Command = (_component(language, example), "--input", source, *args)
+    call([binary(), "plan", *job, "--output", CACHE / "unused"])
+    return Contender(
+        f"Tidemill, {language}", lambda output: [binary(), "run", "-p", PARALLELISM, *job, "--output", output]
+    )
+
+
+def flink(main_class: str, source: Path, *args: str) -> Contender:
+    """One of the Java jobs in bench/flink, on a cluster inside its own JVM."""
+    project = CHECKOUT / "bench/flink"
+
+    def build(folder: Path) -> None:
+        shutil.copytree(project / "src", folder / "src")
+        shutil.copy(project / "pom.xml", folder)
+        call(["mvn", "--batch-mode", "--quiet", "compile", "dependency:copy-dependencies"], cwd=folder)
+
+    built = prepared("flink", [project / "pom.xml", *project.glob("src/**/*.java")], build) / "target"
+    java = ("java", *_JVM_OPTIONS, "-cp", f"{built}/classes:{built}/dependency/*", f"bench.{main_class}")
+    return Contender("Flink 2.3.0", lambda output: [*java, PARALLELISM, source, output, *args])
+
+
+def pyflink(script: str, source: Path, *args: str) -> Contender:
+    """One of the jobs in bench/pyflink, in the execution mode that $PYFLINK_MODE names."""
+    project = CHECKOUT / "bench/pyflink"
+    mode = os.environ.get("PYFLINK_MODE", "thread")
+
+    def install(folder: Path) -> None:
+        call([sys.executable, "-m", "venv", folder])
+        call([folder / "bin/pip", "install", "--quiet", "--requirement", project / "requirements.txt"])
+
+    scripts = prepared("pyflink", [project / "requirements.txt"], install) / "bin"
+
+    def command(output: Path) -> Command:
+        return [scripts / "python", project / script, PARALLELISM, source, output, *args, mode]
+
+    environment = {"PATH": f"{scripts}:{os.environ['PATH']}", "JAVA_TOOL_OPTIONS": " ".join(_JVM_OPTIONS)}
+    return Contender(f"PyFlink 2.3.0, {mode} mode", command, environment)
+
+
+@cache
+def binary() -> Path:
+    """$TIDEMILL, or else a release build of this checkout."""
+    if given := os.environ.get("TIDEMILL"):
+        return Path(shutil.which(given) or given).absolute()
+    messages = call(["cargo", "build", "--release", "--message-format", "json-render-diagnostics"], cwd=CHECKOUT)
+    programs = (Path(json.loads(line).get("executable") or "") for line in messages.splitlines())
+    return next(program for program in programs if program.name == "tidemill")
+
+
+@cache
+def _component(language: str, example: str) -> Path:
+    component = CACHE / "components" / f"{example}-{language.lower()}.wasm"
+    component.parent.mkdir(parents=True, exist_ok=True)
+    call([binary(), "build", CHECKOUT / EXAMPLES[language] / example, "-o", component])
+    return component
