@@ -1,5 +1,17 @@
-//! Sources, sinks and their formats.
+//! Sources, sinks and their formats: see docs/files.md.
+//!
+//! `source` brings bytes in and `decode` turns them into typed frames. `encode` turns a guest's values into lines and
+//! `sink` sends them out. Only `store` knows where files live.
 
 mod api;
+mod bad_record;
+mod decode;
+mod encode;
+mod sink;
+mod source;
+mod store;
 
 pub use api::*;
+pub use bad_record::dead_letters;
+pub use sink::{check_sink, sink};
+pub use source::source;

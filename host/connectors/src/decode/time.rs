@@ -1,0 +1,121 @@
+//! Timestamps as microseconds, and dates as days, since 1970.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use jiff::civil::{DateTime, Time};
+use jiff::tz::Offset;
+
+use super::Flaw;
+use crate::bad_record::shown;
+
+const MICROS_A_DAY: i64 = 86_400_000_000;
+
+/// `2013-01-01T10:15:00.250Z`, where the T may be a space, and the fraction and the Z may be missing.
+#[inline]
+pub fn usual_timestamp(text: &[u8]) -> Option<i64> {
+    let (text, rest) = text.split_first_chunk::<19>()?;
+    let [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', _, _, b':', _, _] = text else { return None };
+    let pair = |at: usize| {
+        let (tens, ones) = (text[at].wrapping_sub(b'0'), text[at + 1].wrapping_sub(b'0'));
+        (tens < 10 && ones < 10).then(|| u32::from(tens) * 10 + u32::from(ones))
+    };
+    let (year, month, day) = (pair(0)? * 100 + pair(2)?, pair(5)?, pair(8)?);
+    let (hour, minute, second) = (pair(11)?, pair(14)?, pair(17)?);
+    // Leap days, leap seconds and the ends of the range are left to jiff.
+    let days_in_month = *[31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31].get(month.wrapping_sub(1) as usize)?;
+    if !(1..9999).contains(&year) || !(1..=days_in_month).contains(&day) || hour > 23 || minute > 59 || second > 59 {
+        return None;
+    }
+    let micros = match rest.strip_suffix(b"Z").unwrap_or(rest) {
+        [] => 0,
+        [b'.', digits @ ..] if (1..=9).contains(&digits.len()) && digits.iter().all(u8::is_ascii_digit) => {
+            (0..6).fold(0, |micros, at| micros * 10 + digits.get(at).map_or(0, |digit| i64::from(digit - b'0')))
+        }
+        _ => return None,
+    };
+    let seconds = i64::from(hour * 3600 + minute * 60 + second);
+    Some(days_since_1970(year, month, day) * MICROS_A_DAY + seconds * 1_000_000 + micros)
+}
+
+/// Counts years from March, which puts the leap day last.
+#[inline]
+fn days_since_1970(year: u32, month: u32, day: u32) -> i64 {
+    let (year, month) = if month > 2 { (year, month - 3) } else { (year - 1, month + 9) };
+    i64::from(year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day) - 719_469
+}
+
+pub fn timestamp(text: &str) -> Result<i64, Flaw> {
+    if let Ok(millis) = text.parse() {
+        return from_millis(millis);
+    }
+    let iso = as_iso(text);
+    let in_utc = || Offset::UTC.to_timestamp(civil(&iso)?).ok();
+    let timestamp = iso
+        .parse()
+        .ok()
+        .or_else(in_utc)
+        .ok_or_else(|| refusal("a timestamp", text, "2024-01-31T09:30:00Z, or as whole milliseconds since 1970"))?;
+    Ok(timestamp.as_nanosecond().div_euclid(1000) as i64)
+}
+
+pub fn from_millis(millis: i128) -> Result<i64, Flaw> {
+    let timestamp = i64::try_from(millis).ok().and_then(|millis| Timestamp::from_millisecond(millis).ok());
+    timestamp.map(Timestamp::as_microsecond).ok_or_else(|| {
+        Flaw::new(format!("{millis} is beyond the year 9999. A timestamp that is an integer must be in milliseconds"))
+    })
+}
+
+/// Takes a time of midnight too, which spreadsheets add.
+pub fn date(text: &str) -> Result<i64, Flaw> {
+    let midnight = civil(&as_iso(text)).filter(|civil| civil.time() == Time::midnight());
+    let midnight = midnight.ok_or_else(|| refusal("a date", text, "2024-01-31"))?;
+    Ok(midnight.duration_since(jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0)).as_hours() / 24)
+}
+
+/// Refuses the name of a time zone, which jiff would pass over.
+fn civil(iso: &str) -> Option<DateTime> {
+    iso.parse().ok().filter(|_| !iso.contains('['))
+}
+
+/// Respells the forms that can mean only one thing: `2024/01/31`, and a space before `UTC` or an offset.
+fn as_iso(text: &str) -> Cow<'_, str> {
+    let mut iso = Cow::Borrowed(text);
+    if text.as_bytes().get(4) == Some(&b'/') {
+        iso = text.replacen('/', "-", 2).into();
+    }
+    match iso.rsplit_once(' ') {
+        Some((time, "UTC" | "GMT" | "Z")) if time.contains(':') => format!("{time}Z").into(),
+        Some((time, offset)) if offset.starts_with(['+', '-']) => format!("{time}{offset}").into(),
+        _ => iso,
+    }
+}
+
+fn refusal(expected: &str, text: &str, example: &str) -> Flaw {
+    let mut parts = text.split(['/', '.', '-', ' ']).map(|part| part.parse::<u8>().is_ok_and(|number| number <= 31));
+    let day_or_month_first = parts.next() == Some(true) && parts.next() == Some(true);
+    let why = if day_or_month_first { ", and the order of day and month is never guessed" } else { "" };
+    Flaw::new(format!("expected {expected}, found {}{why}. Write it as {example}", shown(text)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_fast_path_agrees_with_jiff_or_declines() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut taken = 0;
+        for _ in 0..50_000 {
+            let [month, day, hour, minute, second] = [14, 33, 25, 61, 62].map(|bound| random.u8(..bound));
+            let end = random.choice(["", "Z", ".5", ".123Z", ".123456789Z", ".Z", "+01:00"]).unwrap();
+            let text =
+                format!("{:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}{end}", random.u16(..10_000));
+            if let Some(micros) = usual_timestamp(text.as_bytes()) {
+                assert_eq!(timestamp(&text).ok(), Some(micros), "{text}");
+                taken += 1;
+            }
+        }
+        assert!(taken > 20_000);
+    }
+}

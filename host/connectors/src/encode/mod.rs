@@ -1,0 +1,84 @@
+//! From a guest's values to lines of output. A `String` error says what is wrong with a value.
+
+mod csv;
+mod json;
+mod msgpack;
+
+use tidemill_graph::plan::{Codec, Format};
+
+use self::csv::Csv;
+use crate::decode::{delimiter_byte, write_string};
+
+pub struct Encoder {
+    codec: Codec,
+    lines: Lines,
+}
+
+enum Lines {
+    Csv(Csv),
+    Json,
+    Text,
+}
+
+/// What a value is at its top level.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Shape {
+    /// An object or a map.
+    Named,
+    Unnamed,
+}
+
+impl Encoder {
+    pub fn new(format: &Format, codec: Codec) -> Result<Self, String> {
+        let lines = match format {
+            Format::Csv { delimiter, header } => {
+                Lines::Csv(Csv::new(delimiter_byte(delimiter.unwrap_or(','))?, header.unwrap_or(false)))
+            }
+            Format::JsonLines {} => Lines::Json,
+            Format::Text {} => Lines::Text,
+        };
+        Ok(Self { codec, lines })
+    }
+
+    pub fn extension(&self) -> &'static str {
+        match self.lines {
+            Lines::Csv(_) => "csv",
+            Lines::Json => "jsonl",
+            Lines::Text => "txt",
+        }
+    }
+
+    /// The line that a file starts with. It is empty if there is none, and until a value has been encoded.
+    pub fn header(&self) -> &[u8] {
+        if let Lines::Csv(csv) = &self.lines { csv.header() } else { &[] }
+    }
+
+    pub fn footprint(&self) -> usize {
+        if let Lines::Csv(csv) = &self.lines { csv.footprint() } else { 0 }
+    }
+
+    /// Appends a whole line, or nothing.
+    #[inline]
+    pub fn encode(&mut self, value: &[u8], to: &mut Vec<u8>) -> Result<(), String> {
+        let start = to.len();
+        let encoded = match (&mut self.lines, self.codec) {
+            (Lines::Csv(csv), codec) => csv.write(value, codec, to),
+            (Lines::Json, Codec::Json) => json::write(value, to),
+            (Lines::Json, Codec::Msgpack) => msgpack::write_json(value, to),
+            (Lines::Json, Codec::Text) => utf8(value).map(|text| write_string(text, to)),
+            (Lines::Text, Codec::Json) => json::write_text(value, to),
+            (Lines::Text, Codec::Msgpack) => msgpack::write_text(value, to),
+            (Lines::Text, Codec::Text) => utf8(value).map(|_| to.extend_from_slice(value)),
+        };
+        match encoded {
+            Ok(()) => to.push(b'\n'),
+            Err(_) => to.truncate(start),
+        }
+        encoded
+    }
+}
+
+#[inline]
+fn utf8(bytes: &[u8]) -> Result<&str, String> {
+    str::from_utf8(bytes).map_err(|_| "the job's SDK sent text that is not UTF-8".into())
+}
