@@ -84,10 +84,7 @@ fn settle<'a>(job: &'a Job, options: &PlanOptions, max_parallelism: u32) -> Resu
     let leads_to_event_time = lineage::leads_to_event_time(job);
     let mut nodes = Vec::<Node>::with_capacity(job.operators.len());
     for (index, operator) in job.operators.iter().enumerate() {
-        let sole_input = match operator.inputs[..] {
-            [Input { from, partitioning: None | Some(Partitioning::Forward), .. }] => Some(from),
-            _ => None,
-        };
+        let sole_input = sole_input(operator);
         let per_split = leads_to_event_time[index]
             && sole_input.is_some_and(|from| match job.operators[from].kind {
                 Kind::Source(_) | Kind::JobSource(_) => true,
@@ -98,9 +95,21 @@ fn settle<'a>(job: &'a Job, options: &PlanOptions, max_parallelism: u32) -> Resu
         let follows = sole_input.filter(|_| per_split || matches!(operator.kind, Kind::EventTime(_)));
         let unstated = match operator.kind {
             Kind::Source(Source { connector: SourceConnector::Stdin {}, .. }) => 1,
+            Kind::Source(_) | Kind::JobSource(_) => stated_by_clock(job, index).unwrap_or(default),
             _ => follows.map_or(default, |from| nodes[from].parallelism),
         };
         let parallelism = operator.parallelism.unwrap_or(unstated.min(operator.max_parallelism.unwrap_or(u32::MAX)));
+        let own_source = follows.filter(|&from| is_clock_of(operator, &job.operators[from]));
+        if let Some(source) = own_source
+            && nodes[source].parallelism != parallelism
+        {
+            let problem = format!(
+                "has parallelism {parallelism} and its source has {}, but the two run together so that each split has \
+                 its own watermark. Set the parallelism on the source alone",
+                nodes[source].parallelism
+            );
+            return Err(PlanError::at(index, operator, problem));
+        }
         if !(1..=max_parallelism).contains(&parallelism) {
             let problem = format!(
                 "has parallelism {parallelism}, and the job's max parallelism is {max_parallelism}. \
@@ -108,9 +117,27 @@ fn settle<'a>(job: &'a Job, options: &PlanOptions, max_parallelism: u32) -> Resu
             );
             return Err(PlanError::at(index, operator, problem));
         }
-        nodes.push(Node { parallelism, group: group(operator, &nodes), per_split });
+        let group = group(operator, &nodes);
+        if let Some(source) = own_source {
+            nodes[source].group = group;
+        }
+        nodes.push(Node { parallelism, group, per_split });
     }
     Ok(nodes)
+}
+
+/// An event-time operator right after a source is a part of it, so a parallelism stated there holds for both.
+fn stated_by_clock(job: &Job, source: usize) -> Option<u32> {
+    let mut clocks = job.operators.iter().filter(|operator| matches!(operator.kind, Kind::EventTime(_)));
+    clocks.find_map(|clock| clock.parallelism.filter(|_| sole_input(clock) == Some(source)))
+}
+
+/// The operator's input, if it has only one and does not repartition it.
+fn sole_input(operator: &Operator) -> Option<usize> {
+    match operator.inputs[..] {
+        [Input { from, partitioning: None | Some(Partitioning::Forward), .. }] => Some(from),
+        _ => None,
+    }
 }
 
 fn group<'a>(operator: &'a Operator, nodes: &[Node<'a>]) -> &'a str {
@@ -142,10 +169,13 @@ fn may_chain(job: &Job, nodes: &[Node], index: usize, options: &PlanOptions) -> 
     let from = operator.inputs[0].from;
     let upstream = &job.operators[from];
     // Watermarks are per split only within the source's chain, and turning chaining off should not change results.
-    let part_of_source = upstream.kind.is_source() && matches!(operator.kind, Kind::EventTime(_));
     let enabled = node.per_split || (job.chaining && options.chaining);
     let hints_allow = operator.chaining == Chaining::Allowed && upstream.chaining != Chaining::Disabled;
-    node.group == nodes[from].group && (part_of_source || (enabled && hints_allow))
+    node.group == nodes[from].group && (is_clock_of(operator, upstream) || (enabled && hints_allow))
+}
+
+fn is_clock_of(operator: &Operator, upstream: &Operator) -> bool {
+    upstream.kind.is_source() && matches!(operator.kind, Kind::EventTime(_))
 }
 
 fn combines(kind: &Kind) -> bool {

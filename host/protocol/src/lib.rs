@@ -1,1 +1,14 @@
 //! Messages between JobManager and TaskManagers.
+//!
+//! A [`Link`] delivers messages in order until it breaks. A message may still be stale when it arrives, so each names
+//! the [`Allocation`] or the [`Attempt`] that it is about, and one about an earlier one is ignored.
+
+mod ids;
+mod link;
+mod messages;
+mod metrics;
+
+pub use ids::{Allocation, Attempt, JobId, TaskId};
+pub use link::{Heartbeats, Link, LinkToJobManager, LinkToTaskManager, in_memory};
+pub use messages::*;
+pub use metrics::Metrics;

@@ -53,8 +53,10 @@ fn event_time_stays_with_its_source() {
     let stdin = source("src").with("kind/source/connector", json!({"stdin": {}}));
     let operators = [stdin, map("parse", json!([0])), clock(1), map("a", json!([2])), sink("sink", json!([3]))];
     assert_eq!(chains(&plan(&operators).unwrap()), "[src > parse > time]x1 [a > sink]x2");
-    let unchained = PlanOptions { chaining: false, ..PlanOptions::default() };
-    assert_eq!(chains(&plan_with(&operators, &unchained).unwrap()), "[src > parse > time]x1 [a]x1 [sink]x1");
+    let unchained = PlanOptions { cores: 2, chaining: false, ..PlanOptions::default() };
+    assert_eq!(chains(&plan_with(&operators, &unchained).unwrap()), "[src > parse > time]x1 [a]x2 [sink]x2");
+    assert_eq!(chains(&plan(&[source("src"), clock(0).p(3).group("x")]).unwrap()), "[src > time]x3 @x");
+    assert!(plan(&[source("src").p(1), clock(0).p(3)]).unwrap_err().to_string().contains("run together"));
 }
 
 #[test]

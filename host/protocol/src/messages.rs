@@ -1,0 +1,115 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use tidemill_graph::{JobGraph, Subtask};
+
+use crate::{Allocation, Attempt, Metrics, TaskId};
+
+/// Who holds each of a TaskManager's slots.
+pub type SlotReport = Vec<Option<Allocation>>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ToJobManager {
+    /// The first message on a link.
+    Register(SlotReport),
+    /// Sent when a slot has become free.
+    Slots(SlotReport),
+    /// The answer to [`ToTaskManager::Heartbeat`].
+    Heartbeat {
+        slots: SlotReport,
+        tasks: Vec<(TaskId, Metrics)>,
+    },
+    /// The answer to [`ToTaskManager::RequestSlot`], for the job's JobMaster.
+    OfferSlot(Allocation),
+    Task {
+        task: TaskId,
+        state: TaskState,
+        metrics: Metrics,
+    },
+    /// The watermark that a source has reached, or `None` if others should not wait for it.
+    Pace {
+        task: TaskId,
+        watermark: Option<i64>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum ToTaskManager {
+    Heartbeat,
+    RequestSlot {
+        slot: usize,
+        allocation: Allocation,
+    },
+    /// Cancels whatever still runs in the slot, and frees it when that has ended.
+    FreeSlot(Allocation),
+    Deploy(Deployment),
+    /// The least watermark among the subtasks of these source vertices.
+    Slowest {
+        attempt: Attempt,
+        vertices: Arc<[usize]>,
+        watermark: i64,
+    },
+    /// All tasks of the job have drained, so each may publish its output and end.
+    Finish(Attempt),
+    Cancel(Attempt),
+}
+
+/// All that one TaskManager runs of one attempt.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Deployment {
+    pub attempt: Attempt,
+    pub job: Arc<JobSpec>,
+    pub tasks: Vec<TaskSpec>,
+}
+
+/// What all the tasks of a job have in common.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobSpec {
+    pub name: String,
+    /// The hash of the package's bytes.
+    pub package: [u8; 32],
+    pub args: Vec<String>,
+    /// The plan document as `main` gave it, and the place of this job in it.
+    pub plan: Arc<str>,
+    pub place: usize,
+    pub graph: Arc<JobGraph>,
+    pub batch_records: u32,
+    pub buffer_timeout: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskSpec {
+    pub subtask: Subtask,
+    pub slot: Allocation,
+    pub splits: Vec<Split>,
+    /// How many of the vertex's subtasks were given a split.
+    pub readers: u32,
+}
+
+/// A part of a source's input.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Split {
+    /// JSON that only the source looks inside.
+    pub position: String,
+    pub size: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TaskState {
+    Running,
+    /// Its input has ended, and it waits for [`ToTaskManager::Finish`].
+    Drained,
+    Ended(Outcome),
+}
+
+/// How a task or a job ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Outcome {
+    Finished,
+    Cancelled,
+    /// Whatever read the printed output has gone away.
+    OutputClosed,
+    /// A sentence that names the cause.
+    Failed(String),
+}
