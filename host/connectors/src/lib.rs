@@ -10,6 +10,8 @@ mod encode;
 mod sink;
 mod source;
 mod store;
+#[cfg(test)]
+mod tests;
 
 pub use api::*;
 pub use bad_record::dead_letters;
