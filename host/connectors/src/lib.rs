@@ -15,5 +15,5 @@ mod tests;
 
 pub use api::*;
 pub use bad_record::dead_letters;
-pub use sink::{check_sink, sink};
+pub use sink::{before_print, check_sink, sink};
 pub use source::source;

@@ -9,6 +9,7 @@ use tidemill_graph::plan::{self, SinkConnector};
 
 use self::files::Files;
 use self::print::Print;
+pub use self::print::before_print;
 use crate::encode::Encoder;
 use crate::{Error, Result, SinkWriter};
 
