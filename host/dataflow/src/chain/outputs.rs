@@ -1,0 +1,152 @@
+//! Where the records that leave a guest go: to other tasks, or into sinks.
+
+use tidemill_budget::Account;
+use tidemill_connectors::SinkWriter;
+use tidemill_frame::{Blobs, Column};
+use tidemill_graph::plan::Kind;
+
+use super::{Clock, at, clocks};
+use crate::error::{Error, Result};
+use crate::exchange::Router;
+use crate::{Metrics, Task};
+
+/// An output frame.
+pub(crate) struct Emitted<'a> {
+    pub(crate) values: Blobs<'a>,
+    pub(crate) timestamps: Column<'a, i64>,
+    pub(crate) watermarks: Column<'a, i64>,
+    pub(crate) keys: Blobs<'a>,
+}
+
+impl<'a> Emitted<'a> {
+    pub(super) fn parse(frame: &'a [u8]) -> Result<Self> {
+        let [value_ends, values, timestamps, watermarks, key_ends, keys] = tidemill_frame::read(frame)?;
+        let emitted = Self {
+            values: Blobs::parse(value_ends, values)?,
+            timestamps: Column::parse(timestamps)?,
+            watermarks: Column::parse(watermarks)?,
+            keys: Blobs::parse(key_ends, keys)?,
+        };
+        let lengths = [emitted.timestamps.len(), emitted.watermarks.len(), emitted.keys.len()];
+        if lengths.iter().any(|&length| length != 0 && length != emitted.values.len()) {
+            return Err(Error::malformed("an output frame's columns differ in length"));
+        }
+        Ok(emitted)
+    }
+}
+
+pub(crate) struct Outputs {
+    outputs: Vec<Output>,
+    lone_sink: bool,
+    ended: bool,
+}
+
+pub(super) struct Output {
+    /// The operator that it leads to, and its place among that operator's inputs.
+    pub(super) operator: usize,
+    pub(super) input: usize,
+    pub(super) combine: bool,
+    target: Target,
+}
+
+enum Target {
+    Tasks { router: Router, clock: Option<usize> },
+    Sink(Sink),
+}
+
+struct Sink {
+    writer: Box<dyn SinkWriter>,
+    prepared: Vec<String>,
+}
+
+impl Outputs {
+    pub(super) fn open(task: &Task, chain_clocks: &[Clock], buffers: &Account) -> Result<Self> {
+        let graph = task.exchange.graph();
+        let vertex = &graph.vertices[task.vertex];
+        let mut outputs = Vec::new();
+        for &operator in &vertex.operators {
+            if let Kind::Sink(sink) = &graph.job.operators[operator].kind {
+                let writer = tidemill_connectors::sink(sink, task.subtask, buffers).map_err(|it| at(it, operator))?;
+                let target = Target::Sink(Sink { writer, prepared: Vec::new() });
+                outputs.push(Output { operator, input: 0, combine: false, target });
+            }
+        }
+        for edge in graph.edges.iter().filter(|edge| edge.from == task.vertex) {
+            let operator = graph.vertices[edge.to].operators[0];
+            let sender = graph.job.operators[operator].inputs[edge.input].from;
+            let clock = clocks::governing(graph, vertex, chain_clocks, sender);
+            let target = Target::Tasks { router: Router::new(task, edge, buffers.clone()), clock };
+            outputs.push(Output { operator, input: edge.input, combine: edge.combine, target });
+        }
+        Ok(Self { outputs, lone_sink: matches!(graph.head(task.vertex).kind, Kind::Sink(_)), ended: false })
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Output> {
+        self.outputs.iter()
+    }
+
+    /// Whether the chain is one sink and nothing else, which is then output 0.
+    pub(crate) fn is_lone_sink(&self) -> bool {
+        self.lone_sink
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        self.ended
+    }
+
+    pub(crate) fn send(&mut self, output: u32, emitted: &Emitted<'_>, metrics: &mut Metrics) -> Result<()> {
+        let output = self.outputs.get_mut(output as usize).ok_or_else(|| Error::malformed("no such output"))?;
+        if self.ended && !emitted.values.is_empty() {
+            return Err(Error::failed("the job emitted a record after the end of its output"));
+        }
+        let count = emitted.values.len() as u64;
+        let sent = match &mut output.target {
+            Target::Tasks { router, .. } => router.send(emitted).map(|()| metrics.records_out += count),
+            Target::Sink(sink) => {
+                metrics.records_written += count;
+                sink.writer.write(emitted.values, emitted.timestamps).map_err(Error::from)
+            }
+        };
+        sent.map_err(|error| error.at(output.operator))
+    }
+
+    /// `read` gives a clock's watermark and whether it is idle.
+    pub(super) fn flush(&mut self, read: impl Fn(Option<usize>) -> (i64, bool)) -> Result<()> {
+        self.each(|target| match target {
+            Target::Tasks { router, clock } => {
+                let (watermark, idle) = read(*clock);
+                router.flush(watermark, idle)
+            }
+            Target::Sink(sink) => Ok(sink.writer.flush()?),
+        })
+    }
+
+    /// Ends the channels, and makes the sinks' output ready to be published.
+    pub(crate) fn end(&mut self) -> Result<()> {
+        self.ended = true;
+        self.each(|target| match target {
+            Target::Tasks { router, .. } => router.end(),
+            Target::Sink(sink) => Ok(sink.writer.prepare().map(|parts| sink.prepared.extend(parts))?),
+        })
+    }
+
+    pub(crate) fn commit(&mut self) -> Result<()> {
+        self.each(|target| {
+            let Target::Sink(sink) = target else { return Ok(()) };
+            Ok(std::mem::take(&mut sink.prepared).iter().try_for_each(|part| sink.writer.commit(part))?)
+        })
+    }
+
+    fn each(&mut self, mut act: impl FnMut(&mut Target) -> Result<()>) -> Result<()> {
+        self.outputs.iter_mut().try_for_each(|it| act(&mut it.target).map_err(|error| error.at(it.operator)))
+    }
+}
+
+impl Drop for Sink {
+    fn drop(&mut self) {
+        for part in &self.prepared {
+            // The task is failing for another reason, and what stays behind is hidden from readers.
+            _ = self.writer.abort(part);
+        }
+    }
+}

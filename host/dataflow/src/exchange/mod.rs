@@ -1,0 +1,104 @@
+//! Bounded channels of batches between tasks.
+
+mod gate;
+mod router;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tidemill_budget::Reservation;
+use tidemill_frame::{BlobsBuf, ColumnBuf};
+use tidemill_graph::{Edge, JobGraph};
+
+pub(crate) use gate::Gate;
+pub(crate) use router::Router;
+
+/// Joins up the tasks of one attempt of a job. Clones share it.
+#[derive(Clone)]
+pub struct Exchange {
+    graph: Arc<JobGraph>,
+    gates: Arc<Mutex<Gates>>,
+}
+
+/// By vertex and subtask.
+type Gates = HashMap<(usize, u32), Arc<Gate>>;
+
+impl Exchange {
+    pub fn new(graph: Arc<JobGraph>) -> Self {
+        Self { graph, gates: Arc::default() }
+    }
+
+    pub fn graph(&self) -> &Arc<JobGraph> {
+        &self.graph
+    }
+
+    /// The edge of each of a subtask's input channels, in the order of their numbers.
+    pub(crate) fn channels(&self, vertex: usize, subtask: u32) -> impl Iterator<Item = &Edge> {
+        self.inputs(vertex).flat_map(move |edge| self.graph.senders(edge, subtask).map(move |_| edge))
+    }
+
+    /// Made by whichever end asks first.
+    pub(crate) fn gate(&self, vertex: usize, subtask: u32) -> Arc<Gate> {
+        let mut gates = self.gates.lock();
+        let new = || Arc::new(Gate::new(self.channels(vertex, subtask).count()));
+        gates.entry((vertex, subtask)).or_insert_with(new).clone()
+    }
+
+    /// The number, at the receiver's gate, of the channel between these two subtasks.
+    fn channel(&self, edge: &Edge, sender: u32, receiver: u32) -> usize {
+        let earlier = self.inputs(edge.to).take_while(|other| other.input != edge.input);
+        let first: usize = earlier.map(|other| self.graph.senders(other, receiver).len()).sum();
+        first + (sender - self.graph.senders(edge, receiver).start) as usize
+    }
+
+    fn inputs(&self, vertex: usize) -> impl Iterator<Item = &Edge> {
+        self.graph.edges.iter().filter(move |edge| edge.to == vertex)
+    }
+}
+
+pub(crate) enum Message {
+    Batch(Box<Batch>),
+    /// Nothing follows, and the channel no longer holds the watermark back.
+    End,
+}
+
+/// It may have no records, and only move the watermark.
+pub(crate) struct Batch {
+    pub(crate) records: Records,
+    /// The sender's watermark after the last record.
+    pub(crate) watermark: i64,
+    /// Whether, after this batch, the receiver's watermark should go on without the sender's.
+    pub(crate) idle: bool,
+    /// Counts the batch against the sender's slot until it has been processed.
+    _memory: Reservation,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Records {
+    pub(crate) values: BlobsBuf,
+    /// Empty unless the edge is keyed.
+    pub(crate) keys: BlobsBuf,
+    pub(crate) timestamps: ColumnBuf<i64>,
+    /// The sender's watermark from before each record.
+    pub(crate) watermarks: ColumnBuf<i64>,
+}
+
+impl Records {
+    /// What a record takes besides its key and value.
+    const OVERHEAD: usize = 24;
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.values.len()
+    }
+
+    #[inline]
+    fn bytes(&self) -> usize {
+        self.values.data().len() + self.keys.data().len() + self.len() * Self::OVERHEAD
+    }
+
+    fn footprint(&self) -> usize {
+        self.values.footprint() + self.keys.footprint() + self.timestamps.footprint() + self.watermarks.footprint()
+    }
+}

@@ -1,0 +1,182 @@
+//! The sending end of an edge: deals records out into a batch for each receiver.
+
+use std::sync::Arc;
+use std::task::Waker;
+
+use tidemill_budget::{Account, Reservation};
+use tidemill_graph::Edge;
+use tidemill_graph::plan::Partitioning;
+use tidemill_state::{MAX_KEY_BYTES, key_group, subtask_of};
+
+use super::gate::BATCHES_A_CHANNEL;
+use super::{Batch, Gate, Message, Records};
+use crate::Task;
+use crate::chain::Emitted;
+use crate::error::{Error, Result};
+use crate::mailbox::Mailbox;
+
+/// The channels that leave one slot may fill this part of its budget.
+const BUDGET_SHARE: usize = 8;
+const MIN_BATCH_BYTES: usize = 512;
+const MAX_BATCH_BYTES: usize = 128 << 10;
+/// Only the end of a channel stands for the greatest watermark.
+const LAST_WATERMARK: i64 = i64::MAX - 1;
+
+pub(crate) struct Router {
+    route: Route,
+    lanes: Vec<Lane>,
+    watermark: i64,
+    batch_records: usize,
+    batch_bytes: usize,
+    mailbox: Arc<Mailbox>,
+    waker: Waker,
+    account: Account,
+    filling: Reservation,
+}
+
+enum Route {
+    /// The lane of each key group.
+    ByKey(Vec<u32>),
+    /// The next lane.
+    InTurn(usize),
+    First,
+    All,
+}
+
+struct Lane {
+    gate: Arc<Gate>,
+    channel: usize,
+    records: Records,
+    /// The watermark and idleness that the receiver knows of.
+    told: Option<(i64, bool)>,
+}
+
+impl Router {
+    pub(crate) fn new(task: &Task, edge: &Edge, account: Account) -> Self {
+        let (exchange, graph) = (&task.exchange, task.exchange.graph());
+        let lane = |receiver| Lane {
+            gate: exchange.gate(edge.to, receiver),
+            channel: exchange.channel(edge, task.subtask, receiver),
+            records: Records::default(),
+            told: None,
+        };
+        let lanes: Vec<Lane> = graph.receivers(edge, task.subtask).map(lane).collect();
+        let groups = graph.max_parallelism;
+        let route = match edge.partitioning {
+            Partitioning::Hash => {
+                Route::ByKey((0..groups).map(|it| subtask_of(it, groups, lanes.len() as u32)).collect())
+            }
+            Partitioning::Rebalance | Partitioning::Rescale => Route::InTurn(task.subtask as usize % lanes.len()),
+            Partitioning::Forward | Partitioning::Global => Route::First,
+            Partitioning::Broadcast => Route::All,
+        };
+        // At worst a slot holds a subtask of every vertex, each channel is full, and each buffer is half unused.
+        let channels: usize = graph.edges.iter().map(|edge| graph.receivers(edge, 0).len()).sum();
+        let batch_bytes = task.budget.limit() / BUDGET_SHARE / (channels * (BATCHES_A_CHANNEL + 2) * 2);
+        Self {
+            route,
+            lanes,
+            watermark: i64::MIN,
+            batch_records: task.settings.batch_records,
+            batch_bytes: batch_bytes.clamp(MIN_BATCH_BYTES, MAX_BATCH_BYTES),
+            mailbox: task.control.0.clone(),
+            waker: task.control.0.clone().into(),
+            filling: account.reservation(),
+            account,
+        }
+    }
+
+    /// Blocks while a receiver is behind.
+    pub(crate) fn send(&mut self, emitted: &Emitted<'_>) -> Result<()> {
+        if matches!(self.route, Route::ByKey(_)) && emitted.keys.len() != emitted.values.len() {
+            return Err(Error::malformed("records on a keyed edge lack their keys"));
+        }
+        let mut keys = emitted.keys.iter();
+        for (index, value) in emitted.values.iter().enumerate() {
+            let timestamp = emitted.timestamps.get(index).unwrap_or(i64::MIN);
+            self.raise(emitted.watermarks.get(index).unwrap_or(i64::MIN));
+            match &mut self.route {
+                Route::ByKey(lanes) => {
+                    let key = keys.next().unwrap_or_default();
+                    if key.len() > MAX_KEY_BYTES {
+                        return Err(key_too_long(key));
+                    }
+                    let lane = lanes[key_group(key, lanes.len() as u32) as usize] as usize;
+                    self.lanes[lane].records.keys.push(key);
+                    self.push(lane, value, timestamp)?;
+                }
+                Route::InTurn(next) => {
+                    let lane = *next;
+                    *next = if lane + 1 == self.lanes.len() { 0 } else { lane + 1 };
+                    self.push(lane, value, timestamp)?;
+                }
+                Route::First => self.push(0, value, timestamp)?,
+                Route::All => (0..self.lanes.len()).try_for_each(|lane| self.push(lane, value, timestamp))?,
+            }
+        }
+        Ok(self.filling.resize(self.lanes.iter().map(|lane| lane.records.footprint()).sum())?)
+    }
+
+    /// Sends what is buffered, and the news to receivers that have not heard it.
+    pub(crate) fn flush(&mut self, watermark: i64, idle: bool) -> Result<()> {
+        self.raise(watermark);
+        for lane in 0..self.lanes.len() {
+            if self.lanes[lane].records.len() > 0 || self.lanes[lane].told != Some((self.watermark, idle)) {
+                self.send_batch(lane, idle)?;
+            }
+        }
+        Ok(self.filling.resize(0)?)
+    }
+
+    pub(crate) fn end(&mut self) -> Result<()> {
+        for lane in 0..self.lanes.len() {
+            if self.lanes[lane].records.len() > 0 {
+                self.send_batch(lane, false)?;
+            }
+            self.deliver(lane, Message::End)?;
+        }
+        Ok(self.filling.resize(0)?)
+    }
+
+    #[inline]
+    fn raise(&mut self, watermark: i64) {
+        self.watermark = self.watermark.max(watermark.min(LAST_WATERMARK));
+    }
+
+    #[inline]
+    fn push(&mut self, lane: usize, value: &[u8], timestamp: i64) -> Result<()> {
+        let records = &mut self.lanes[lane].records;
+        records.values.push(value);
+        records.timestamps.push(timestamp);
+        records.watermarks.push(self.watermark);
+        if records.len() >= self.batch_records || records.bytes() >= self.batch_bytes {
+            self.send_batch(lane, false)?;
+        }
+        Ok(())
+    }
+
+    fn send_batch(&mut self, lane: usize, idle: bool) -> Result<()> {
+        let records = std::mem::take(&mut self.lanes[lane].records);
+        let memory = self.account.reserve(size_of::<Batch>() + records.footprint())?;
+        self.lanes[lane].told = Some((self.watermark, idle));
+        self.deliver(
+            lane,
+            Message::Batch(Box::new(Batch { records, watermark: self.watermark, idle, _memory: memory })),
+        )
+    }
+
+    fn deliver(&self, lane: usize, mut message: Message) -> Result<()> {
+        let Lane { gate, channel, .. } = &self.lanes[lane];
+        while let Err(refused) = gate.offer(*channel, message, &self.waker) {
+            message = refused;
+            self.mailbox.wait(None)?;
+        }
+        Ok(())
+    }
+}
+
+#[cold]
+fn key_too_long(key: &[u8]) -> Error {
+    let length = key.len();
+    Error::failed(format!("a key takes {length} bytes, and the limit is {MAX_KEY_BYTES}. Key by a hash of it instead"))
+}

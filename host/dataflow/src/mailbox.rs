@@ -1,0 +1,81 @@
+//! The one place where a task waits, so that an order reaches it whatever it was waiting for.
+
+use std::sync::Arc;
+use std::task::Wake;
+use std::time::Instant;
+
+use parking_lot::{Condvar, Mutex};
+use tidemill_sandbox::Interrupt;
+
+use crate::Metrics;
+use crate::error::{Error, Result};
+
+#[derive(Default)]
+pub(crate) struct Mailbox {
+    orders: Mutex<Orders>,
+    woken: Mutex<bool>,
+    wakeup: Condvar,
+    pub(crate) interrupt: Interrupt,
+    pub(crate) metrics: Mutex<Metrics>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Orders {
+    pub(crate) finish: bool,
+    /// The watermark of the slowest source that this one keeps pace with.
+    pub(crate) slowest: i64,
+}
+
+impl Default for Orders {
+    fn default() -> Self {
+        Self { finish: false, slowest: i64::MIN }
+    }
+}
+
+impl Mailbox {
+    pub(crate) fn post(&self, change: impl FnOnce(&mut Orders)) {
+        change(&mut self.orders.lock());
+        self.notify();
+    }
+
+    pub(crate) fn cancel(&self) {
+        self.interrupt.raise();
+        self.notify();
+    }
+
+    pub(crate) fn check_cancelled(&self) -> Result<()> {
+        if self.interrupt.is_raised() { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    pub(crate) fn orders(&self) -> Result<Orders> {
+        self.check_cancelled()?;
+        Ok(self.orders.lock().clone())
+    }
+
+    /// Returns at once if anything has happened since it last returned.
+    pub(crate) fn wait(&self, deadline: Option<Instant>) -> Result<()> {
+        self.check_cancelled()?;
+        let mut woken = self.woken.lock();
+        match deadline {
+            Some(deadline) => _ = self.wakeup.wait_while_until(&mut woken, |woken| !*woken, deadline),
+            None => self.wakeup.wait_while(&mut woken, |woken| !*woken),
+        }
+        *woken = false;
+        self.check_cancelled()
+    }
+
+    pub(crate) fn notify(&self) {
+        *self.woken.lock() = true;
+        self.wakeup.notify_one();
+    }
+}
+
+impl Wake for Mailbox {
+    fn wake(self: Arc<Self>) {
+        self.notify();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.notify();
+    }
+}

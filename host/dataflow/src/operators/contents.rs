@@ -1,0 +1,200 @@
+//! What windows hold: aggregates in the guest's cells, or rows in the host's store.
+
+use std::ops::RangeInclusive;
+
+use tidemill_graph::plan;
+use tidemill_state::{Page, PageLimit, RowCursor, Rows, Store, Table, Window};
+
+use super::Record;
+use super::assigner::times;
+use crate::chain::{Access, Chain, NoState};
+use crate::error::Result;
+
+/// A join pairs a page of each side at a time, which bounds the steps of one call.
+const LEFT_PAGE: PageLimit = PageLimit(32);
+const RIGHT_PAGE: PageLimit = PageLimit(256);
+
+pub(super) struct Contents {
+    kind: Kind,
+    aggregates: Table<Window, ()>,
+    store: Store,
+    rows: Rows,
+    pages: [Page; 2],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Aggregate,
+    Rows,
+    Join,
+}
+
+/// One window of one key.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Pane<'a> {
+    pub(super) key: &'a [u8],
+    pub(super) window: Window,
+    /// What its aggregate is found under. A session's stays the same while its bounds grow.
+    pub(super) id: Window,
+}
+
+impl<'a> Pane<'a> {
+    pub(super) fn fixed(key: &'a [u8], window: Window) -> Self {
+        Self { key, window, id: window }
+    }
+}
+
+/// A record that has been taken in, and can now be added to its windows.
+#[derive(Clone, Copy)]
+pub(super) struct Taken {
+    value: u32,
+    timestamp: i64,
+}
+
+impl Contents {
+    pub(super) fn new(spec: &plan::Contents) -> Self {
+        let kind = match spec {
+            plan::Contents::Aggregate(_) => Kind::Aggregate,
+            plan::Contents::Rows(_) => Kind::Rows,
+            plan::Contents::Join(_) => Kind::Join,
+        };
+        let (aggregates, store, rows, pages) = Default::default();
+        Self { kind, aggregates, store, rows, pages }
+    }
+
+    pub(super) fn footprint(&self) -> usize {
+        self.aggregates.footprint() + self.store.footprint()
+    }
+
+    /// `position` is where the row lies among its windows' bounds.
+    #[inline]
+    pub(super) fn take(&mut self, chain: &mut Chain, record: Record<'_>, position: i64) -> Result<Taken> {
+        let mut taken = Taken { value: 0, timestamp: record.timestamp };
+        match self.kind {
+            Kind::Aggregate => taken.value = chain.steps.values.push(record.value),
+            Kind::Rows | Kind::Join => {
+                self.rows.add(&mut self.store, record.key, record.port, position, record.value)?
+            }
+        }
+        Ok(taken)
+    }
+
+    /// Returns false only if the pane is known to have had a row before.
+    #[inline]
+    pub(super) fn add(&mut self, chain: &mut Chain, pane: Pane<'_>, taken: Taken) -> Result<bool> {
+        if self.kind != Kind::Aggregate {
+            return Ok(true);
+        }
+        let (cell, new) = self.aggregates.find_or_add(pane.key, pane.id);
+        chain.steps.add(cell, taken.value, taken.timestamp);
+        Ok(new)
+    }
+
+    pub(super) fn merge(&mut self, chain: &mut Chain, key: &[u8], id: Window, later_id: Window) -> Result<()> {
+        if self.kind == Kind::Aggregate {
+            let ((cell, _), (later, _)) =
+                (self.aggregates.find_or_add(key, id), self.aggregates.find_or_add(key, later_id));
+            chain.steps.merge(cell, later);
+            self.aggregates.remove(later);
+        }
+        Ok(())
+    }
+
+    /// Emits the pane's result. With `discard`, then forgets the pane and its rows at those positions.
+    /// An aggregate's steps are left for the caller to run, so a [`Taken`] stays good.
+    pub(super) fn fire(
+        &mut self,
+        chain: &mut Chain,
+        pane: Pane<'_>,
+        timestamp: i64,
+        discard: Option<RangeInclusive<i64>>,
+    ) -> Result<()> {
+        match self.kind {
+            Kind::Aggregate => {
+                let (cell, _) = self.aggregates.find_or_add(pane.key, pane.id);
+                chain.steps.fire(cell, pane.key, pane.window, timestamp, discard.is_some());
+                if discard.is_some() {
+                    self.aggregates.remove(cell);
+                }
+                return Ok(());
+            }
+            Kind::Rows => self.fire_rows(chain, pane, timestamp)?,
+            Kind::Join => self.fire_pairs(chain, pane, timestamp)?,
+        }
+        discard.map_or(Ok(()), |positions| self.discard(chain, pane, positions))
+    }
+
+    pub(super) fn discard(&mut self, chain: &mut Chain, pane: Pane<'_>, positions: RangeInclusive<i64>) -> Result<()> {
+        let ports = match self.kind {
+            Kind::Aggregate => {
+                let (cell, _) = self.aggregates.find_or_add(pane.key, pane.id);
+                chain.steps.free(cell);
+                self.aggregates.remove(cell);
+                return Ok(());
+            }
+            Kind::Rows => 0..1,
+            Kind::Join => 0..2,
+        };
+        Ok(ports
+            .into_iter()
+            .try_for_each(|it| RowCursor::new(pane.key, it, positions.clone()).delete(&mut self.store))?)
+    }
+
+    fn fire_rows(&mut self, chain: &mut Chain, pane: Pane<'_>, timestamp: i64) -> Result<()> {
+        let (mut cursor, limit) = (RowCursor::new(pane.key, 0, times(pane.window)), PageLimit(chain.steps.limit()));
+        let page = &mut self.pages[0];
+        cursor.next_page(&self.store, limit, page)?;
+        chain.steps.rows(&page.values, page.more, pane.key, pane.window, timestamp);
+        if page.more {
+            chain.call(&mut RestOfRows { store: &self.store, cursor, limit, page })?;
+        } else if chain.steps.is_full() {
+            chain.call(&mut NoState)?;
+        }
+        Ok(())
+    }
+
+    fn fire_pairs(&mut self, chain: &mut Chain, pane: Pane<'_>, timestamp: i64) -> Result<()> {
+        let [left, right] = &mut self.pages;
+        let mut lefts = RowCursor::new(pane.key, 0, times(pane.window));
+        loop {
+            lefts.next_page(&self.store, LEFT_PAGE, left)?;
+            let mut rights = RowCursor::new(pane.key, 1, times(pane.window));
+            right.more = !left.values.is_empty();
+            while right.more {
+                rights.next_page(&self.store, RIGHT_PAGE, right)?;
+                if right.values.is_empty() {
+                    return Ok(());
+                }
+                let places = |chain: &mut Chain, page: &Page| {
+                    let first = chain.steps.push_values(&page.values);
+                    first..first + page.values.len() as u32
+                };
+                let (left_places, right_places) = (places(chain, left), places(chain, right));
+                for left in left_places {
+                    right_places.clone().for_each(|right| chain.steps.pair(left, right, timestamp));
+                }
+                if chain.steps.is_full() {
+                    chain.call(&mut NoState)?;
+                }
+            }
+            if !left.more {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// Lets the guest page through a window that is too large for one frame.
+struct RestOfRows<'a> {
+    store: &'a Store,
+    cursor: RowCursor,
+    limit: PageLimit,
+    page: &'a mut Page,
+}
+
+impl Access for RestOfRows<'_> {
+    fn more_rows(&mut self) -> Result<Vec<u8>> {
+        self.cursor.next_page(self.store, self.limit, self.page)?;
+        Ok(self.page.to_frame())
+    }
+}

@@ -1,0 +1,138 @@
+//! Reads a source that runs in the host, and deals with its bad records.
+
+use std::collections::VecDeque;
+use std::task::Waker;
+
+use tidemill_budget::Account;
+use tidemill_connectors::{BadRecord, Read, Source, SourceBatch, Split, SplitReader};
+use tidemill_graph::plan::{self, OnBadRecord};
+
+use super::{Next, Progress};
+use crate::Task;
+use crate::chain::{Chain, NoState};
+use crate::error::{Error, Result};
+
+/// With event time all splits are read by turns, and there may be more than can be open at once.
+const MAX_OPEN: usize = 64;
+/// Of the slot's budget, for each split that may be open.
+const BUDGET_AN_OPEN_SPLIT: usize = 8 << 20;
+const DEAD_LETTER_OUTPUT: u8 = 1;
+
+pub(super) struct Reader {
+    operator: usize,
+    source: Box<dyn Source>,
+    on_bad_record: OnBadRecord,
+    splits: Vec<Place>,
+    /// The one read longest ago is first.
+    open: VecDeque<(usize, Box<dyn SplitReader>)>,
+    max_open: usize,
+    batch: SourceBatch,
+    memory: Account,
+    waker: Waker,
+    input_bytes: Option<u64>,
+}
+
+struct Place {
+    /// Out of date while the split is open, but for its size.
+    split: Split,
+    records: u64,
+    /// It is read on until it has given this many records.
+    stay_until: u64,
+}
+
+impl Reader {
+    pub(super) fn new(task: &Task, spec: &plan::Source, waker: Waker) -> Result<Self> {
+        let graph = task.exchange.graph();
+        let operator = graph.vertices[task.vertex].operators[0];
+        Ok(Self {
+            operator,
+            source: tidemill_connectors::source(spec).map_err(|error| Error::from(error).at(operator))?,
+            on_bad_record: spec.on_bad_record,
+            splits: task.splits.iter().map(|it| Place { split: it.clone(), records: 0, stay_until: 0 }).collect(),
+            open: VecDeque::new(),
+            max_open: (task.budget.limit() / BUDGET_AN_OPEN_SPLIT).clamp(2, MAX_OPEN),
+            batch: SourceBatch::default(),
+            memory: task.budget.account(format!("the reader of '{}'", graph.head(task.vertex).name)),
+            waker,
+            input_bytes: task.splits.iter().map(|split| split.size).sum(),
+        })
+    }
+
+    fn take_reader(&mut self, split: usize) -> tidemill_connectors::Result<Box<dyn SplitReader>> {
+        if let Some((_, reader)) = self.open.iter().rposition(|it| it.0 == split).and_then(|it| self.open.remove(it)) {
+            return Ok(reader);
+        }
+        if self.open.len() >= self.max_open
+            && let Some((oldest, reader)) = self.open.pop_front()
+        {
+            self.splits[oldest].split = reader.remaining();
+        }
+        let place = &mut self.splits[split];
+        let reader = self.source.open(&place.split.position, &self.memory, &self.waker)?;
+        // Reading as much again as was skipped keeps the total work linear.
+        place.stay_until = if reader.seeks() { 0 } else { place.records * 2 };
+        Ok(reader)
+    }
+
+    fn pass_on_bad_records(&mut self, chain: &mut Chain) -> Result<()> {
+        let bad: &mut Vec<BadRecord> = &mut self.batch.bad;
+        bad.sort_by_key(|record| record.line);
+        let Some(first) = bad.first() else { return Ok(()) };
+        match self.on_bad_record {
+            OnBadRecord::Fail => {
+                let remedy = "Mend it, or have the source skip bad records or send them to a dead-letter output";
+                return Err(Error::failed(format!("{first}. {remedy}")).at(self.operator));
+            }
+            OnBadRecord::Skip => chain.metrics.skipped += bad.len() as u64,
+            OnBadRecord::DeadLetter => {
+                chain.metrics.dead_letters += bad.len() as u64;
+                tidemill_connectors::dead_letters(bad, &mut self.batch.typed);
+                chain.steps.typed(DEAD_LETTER_OUTPUT, &mut self.batch.typed, bad.len());
+                chain.call(&mut NoState)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl super::Reader for Reader {
+    const ONE_BY_ONE: bool = true;
+
+    fn read(&mut self, chain: &mut Chain, split: usize, max_records: usize) -> Result<Progress> {
+        let operator = self.operator;
+        let blame = |error: tidemill_connectors::Error| Error::from(error).at(operator);
+        let mut reader = self.take_reader(split).map_err(blame)?;
+        let read = reader.read(max_records, &mut self.batch).map_err(blame)?;
+        let records = self.batch.records + self.batch.bad.len();
+
+        if self.batch.records > 0 {
+            chain.steps.typed(0, &mut self.batch.typed, self.batch.records);
+            let rejected = chain.call(&mut NoState)?.rejected;
+            chain.metrics.records_read += (self.batch.records - rejected.len()) as u64;
+            for it in rejected {
+                self.batch.bad.extend(reader.reject(it.record, it.field, it.reason).map_err(blame)?);
+            }
+        }
+        self.pass_on_bad_records(chain)?;
+
+        let place = &mut self.splits[split];
+        place.records += records as u64;
+        let left = if read == Read::End { Some(0) } else { reader.remaining().size };
+        let before = std::mem::replace(&mut place.split.size, left);
+        chain.metrics.input_bytes = self.input_bytes;
+        chain.metrics.input_bytes_read += before.zip(left).map_or(0, |(before, left)| before.saturating_sub(left));
+        if read != Read::End {
+            self.open.push_back((split, reader));
+        }
+        let next = match read {
+            Read::More => Next::More,
+            Read::Pending => Next::Wait(None),
+            Read::End => Next::End,
+        };
+        Ok(Progress { records, next })
+    }
+
+    fn should_stay(&self, split: usize) -> bool {
+        self.splits[split].records < self.splits[split].stay_until
+    }
+}

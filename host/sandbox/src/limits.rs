@@ -1,0 +1,61 @@
+//! Charges all of an instance's memories and tables to its slot's budget.
+
+use tidemill_budget::{Account, OverBudget, Reservation};
+use wasmtime::ResourceLimiter;
+
+/// Each memory reserves gigabytes of address space, which the budget does not count.
+const MAX_MEMORIES: usize = 4;
+const MAX_TABLES: usize = 64;
+const MAX_INSTANCES: usize = 256;
+/// How long a guest that was refused memory may run on, to say where it was.
+const GRACE_EPOCHS: u32 = 25;
+
+pub(crate) struct Limiter {
+    reservation: Reservation,
+    /// Set for good by the first refusal: a guest that catches the failure still fails.
+    pub(crate) refused: Option<OverBudget>,
+    epochs_since_refusal: u32,
+}
+
+impl Limiter {
+    pub(crate) fn new(memory: &Account) -> Self {
+        Self { reservation: memory.reservation(), refused: None, epochs_since_refusal: 0 }
+    }
+
+    /// Called once an epoch.
+    pub(crate) fn grace_has_run_out(&mut self) -> bool {
+        self.epochs_since_refusal += u32::from(self.refused.is_some());
+        self.epochs_since_refusal > GRACE_EPOCHS
+    }
+
+    /// A refusal is not a trap, so that the SDK can still say which operator was running.
+    fn grow(&mut self, bytes: usize) -> bool {
+        if self.refused.is_none() {
+            self.refused = self.reservation.grow(bytes).err();
+        }
+        self.refused.is_none()
+    }
+}
+
+impl ResourceLimiter for Limiter {
+    fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
+        Ok(maximum.is_none_or(|maximum| desired <= maximum) && self.grow(desired.saturating_sub(current)))
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
+        let bytes = desired.saturating_sub(current).saturating_mul(size_of::<usize>());
+        Ok(maximum.is_none_or(|maximum| desired <= maximum) && self.grow(bytes))
+    }
+
+    fn instances(&self) -> usize {
+        MAX_INSTANCES
+    }
+
+    fn tables(&self) -> usize {
+        MAX_TABLES
+    }
+
+    fn memories(&self) -> usize {
+        MAX_MEMORIES
+    }
+}
