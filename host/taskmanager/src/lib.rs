@@ -1,1 +1,189 @@
 //! Slots and the lifetimes of their tasks.
+
+mod launch;
+mod slots;
+
+use std::collections::BTreeMap;
+
+use tidemill_dataflow::{Exchange, TaskControl, TaskEvent};
+use tidemill_protocol::{
+    Allocation, Attempt, Deployment, Heartbeats, LinkToJobManager, Metrics, Outcome, TaskId, TaskState, ToJobManager,
+    ToTaskManager,
+};
+use tidemill_sandbox::{Console, PackageId, Sandbox};
+use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::time::MissedTickBehavior;
+
+use launch::{Launch, News};
+use slots::Slots;
+
+/// A slot's budget, unless the memory of all of them is given.
+const DEFAULT_SLOT_MEMORY: usize = 512 << 20;
+
+pub struct Options {
+    /// At least 1.
+    pub slots: usize,
+    /// In bytes. The slots share it equally.
+    pub managed_memory: Option<usize>,
+    pub heartbeats: Heartbeats,
+    pub sandbox: Sandbox,
+    /// Takes what the jobs' own code prints.
+    pub console: Console,
+}
+
+/// Serves a JobManager until the link breaks or falls silent, then cancels all tasks and waits for them to end.
+pub async fn serve(options: Options, link: LinkToJobManager) {
+    let LinkToJobManager { outgoing, mut incoming } = link;
+    let Options { slots, managed_memory, heartbeats, sandbox, console } = options;
+    let slots = Slots::new(slots, managed_memory.map_or(DEFAULT_SLOT_MEMORY, |bytes| bytes / slots));
+    let (news, mut task_news) = unbounded_channel();
+    let mut manager = TaskManager { slots, tasks: BTreeMap::new(), sandbox, console, news, outgoing };
+    manager.send(ToJobManager::Register(manager.slots.report()));
+
+    let mut ticks = tokio::time::interval(heartbeats.interval);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let mut silent_intervals = 0;
+    while !heartbeats.is_lost(silent_intervals) {
+        tokio::select! {
+            message = incoming.recv() => {
+                let Some(message) = message else { break };
+                silent_intervals = 0;
+                manager.obey(message);
+            }
+            Some((task, news)) = task_news.recv() => manager.relay(task, news),
+            _ = ticks.tick() => silent_intervals += 1,
+        }
+    }
+
+    manager.tasks.values().for_each(|task| task.control.cancel());
+    while !manager.tasks.is_empty()
+        && let Some((task, news)) = task_news.recv().await
+    {
+        manager.relay(task, news);
+    }
+}
+
+struct TaskManager {
+    slots: Slots,
+    tasks: BTreeMap<TaskId, Running>,
+    sandbox: Sandbox,
+    console: Console,
+    news: UnboundedSender<(TaskId, News)>,
+    outgoing: UnboundedSender<ToJobManager>,
+}
+
+struct Running {
+    control: TaskControl,
+    slot: Allocation,
+    has_source: bool,
+}
+
+impl TaskManager {
+    fn obey(&mut self, message: ToTaskManager) {
+        match message {
+            ToTaskManager::Heartbeat => {
+                let tasks = self.tasks.iter().map(|(&id, task)| (id, task.metrics())).collect();
+                self.send(ToJobManager::Heartbeat { slots: self.slots.report(), tasks });
+            }
+            ToTaskManager::RequestSlot { slot, allocation } => {
+                let granted = self.slots.allocate(slot, allocation);
+                self.send(if granted { ToJobManager::OfferSlot(allocation) } else { self.slot_report() });
+            }
+            ToTaskManager::FreeSlot(allocation) => {
+                self.tasks.values().filter(|task| task.slot == allocation).for_each(|task| task.control.cancel());
+                if self.slots.release(allocation) {
+                    self.send(self.slot_report());
+                }
+            }
+            ToTaskManager::Deploy(deployment) => self.deploy(deployment),
+            ToTaskManager::Slowest { attempt, vertices, watermark } => {
+                let aligned = self.tasks_of(attempt).filter(|(id, _)| vertices.contains(&id.subtask.vertex));
+                aligned.for_each(|(_, task)| task.control.set_slowest(watermark));
+            }
+            ToTaskManager::Finish(attempt) => self.tasks_of(attempt).for_each(|(_, task)| task.control.finish()),
+            ToTaskManager::Cancel(attempt) => self.tasks_of(attempt).for_each(|(_, task)| task.control.cancel()),
+        }
+    }
+
+    fn deploy(&mut self, Deployment { attempt, job, tasks }: Deployment) {
+        if self.tasks_of(attempt).next().is_some() {
+            return;
+        }
+        let package = self.sandbox.loaded(PackageId(job.package));
+        let exchange = Exchange::new(job.graph.clone());
+        for spec in tasks {
+            let id = TaskId { attempt, subtask: spec.subtask };
+            let Some(package) = package.clone() else {
+                self.refuse(id, format!("the TaskManager does not have the package {}", PackageId(job.package)));
+                continue;
+            };
+            let Some(budget) = self.slots.enter(spec.slot) else {
+                self.refuse(id, "a task was sent to a slot that its job no longer holds".to_owned());
+                continue;
+            };
+            let control = TaskControl::default();
+            let has_source = job.graph.head(id.subtask.vertex).kind.is_source();
+            self.tasks.insert(id, Running { control: control.clone(), slot: spec.slot, has_source });
+            let (exchange, console, news) = (exchange.clone(), self.console.clone(), self.news.clone());
+            Launch { id, job: &job, spec, package, exchange, budget, control, console, news }.start();
+        }
+    }
+
+    fn refuse(&self, task: TaskId, cause: String) {
+        self.send(ToJobManager::Task {
+            task,
+            state: TaskState::Ended(Outcome::Failed(cause)),
+            metrics: <_>::default(),
+        });
+    }
+
+    fn relay(&mut self, task: TaskId, news: News) {
+        let Some(running) = self.tasks.get(&task) else { return };
+        let state = match news {
+            News::Event(TaskEvent::Pace(watermark)) => return self.send(ToJobManager::Pace { task, watermark }),
+            News::Event(TaskEvent::Running) => TaskState::Running,
+            News::Event(TaskEvent::Drained) => TaskState::Drained,
+            News::Ended(outcome) => TaskState::Ended(outcome),
+        };
+        let (slot, ended) = (running.slot, matches!(state, TaskState::Ended(_)));
+        self.send(ToJobManager::Task { task, state, metrics: running.metrics() });
+        if ended {
+            self.tasks.remove(&task);
+            if self.slots.leave(slot) {
+                self.send(self.slot_report());
+            }
+        }
+    }
+
+    fn tasks_of(&self, attempt: Attempt) -> impl Iterator<Item = (&TaskId, &Running)> {
+        self.tasks.iter().filter(move |(id, _)| id.attempt == attempt)
+    }
+
+    fn slot_report(&self) -> ToJobManager {
+        ToJobManager::Slots(self.slots.report())
+    }
+
+    fn send(&self, message: ToJobManager) {
+        // A broken link is noticed at its incoming end.
+        _ = self.outgoing.send(message);
+    }
+}
+
+impl Running {
+    fn metrics(&self) -> Metrics {
+        let metrics = self.control.metrics();
+        Metrics {
+            records_read: metrics.records_read,
+            records_in: metrics.records_in,
+            records_out: metrics.records_out,
+            records_written: metrics.records_written,
+            late: metrics.late,
+            skipped: metrics.skipped,
+            dead_letters: metrics.dead_letters,
+            far_future: metrics.far_future,
+            watermark: metrics.watermark,
+            input_bytes: if self.has_source { metrics.input_bytes } else { Some(0) },
+            input_bytes_read: metrics.input_bytes_read,
+        }
+    }
+}

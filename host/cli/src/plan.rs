@@ -1,0 +1,73 @@
+//! `tidemill plan`: what a job becomes, for people or as JSON.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+use tidemill_protocol::JobSpec;
+
+use crate::args::JobArgs;
+use crate::progress::count;
+use crate::{job, terminal};
+
+pub fn show(job: &JobArgs, as_json: bool) -> Result<()> {
+    // What `main` prints must not get into the plan.
+    let Some(loaded) = job::load(job, Arc::new(|_, lines| terminal::log(lines)))? else { return Ok(()) };
+    let jobs = loaded.program.jobs.iter().map(Arc::as_ref);
+    terminal::print(&if as_json {
+        format!("{:#}\n", json!({ "jobs": jobs.map(json).collect::<Vec<_>>() }))
+    } else {
+        jobs.map(text).collect::<Vec<_>>().join("\n")
+    })
+}
+
+fn text(JobSpec { name, graph, .. }: &JobSpec) -> String {
+    let chains = count(graph.vertices.len() as u64, "chain");
+    let (subtasks, slots) = (count(graph.subtasks().into(), "subtask"), count(graph.slots().into(), "slot"));
+    let mut lines = vec![format!("{name}: {chains}, {subtasks}, {slots}"), String::new()];
+    let groups = graph.slots_by_group();
+    let shows_groups = groups.keys().any(|&group| group != "default");
+    for (index, vertex) in graph.vertices.iter().enumerate() {
+        let group = if shows_groups { format!(" @{}", vertex.slot_sharing_group) } else { String::new() };
+        lines.push(format!("{:>3}. [{}] x{}{group}", index + 1, vertex.name, vertex.parallelism));
+        for edge in graph.edges.iter().filter(|edge| edge.to == index) {
+            let input = &graph.head(index).inputs[edge.input];
+            let mut line = format!("       {} from {}.", edge.partitioning, edge.from + 1);
+            line += &format!(" {}", graph.job.operators[input.from].name);
+            let remarks =
+                [(input.output > 0, "side output"), (input.port > 0, "second input"), (edge.combine, "combined")];
+            line.extend(remarks.iter().filter(|(holds, _)| *holds).map(|(_, remark)| format!(", {remark}")));
+            lines.push(line);
+        }
+    }
+    if shows_groups {
+        let slots: Vec<_> = groups.iter().map(|(group, slots)| format!("{slots} @{group}")).collect();
+        lines.push(format!("\nSlots: {}", slots.join(", ")));
+    }
+    lines.join("\n") + "\n"
+}
+
+/// Spelled out here, since scripts rely on it and the planner's own types may change.
+fn json(JobSpec { name, graph, .. }: &JobSpec) -> Value {
+    let chains = graph.vertices.iter().map(|vertex| {
+        let operators = vertex.operators.iter().map(|&index| &graph.job.operators[index]);
+        json!({
+            "name": vertex.name,
+            "operators": operators.map(|it| json!({"name": it.name, "id": it.id})).collect::<Vec<_>>(),
+            "parallelism": vertex.parallelism,
+            "slot-sharing-group": vertex.slot_sharing_group,
+        })
+    });
+    let edges = graph.edges.iter().map(
+        |edge| json!({"from": edge.from, "to": edge.to, "partitioning": edge.partitioning, "combined": edge.combine}),
+    );
+    json!({
+        "name": name,
+        "chains": chains.collect::<Vec<_>>(),
+        "edges": edges.collect::<Vec<_>>(),
+        "subtasks": graph.subtasks(),
+        "slots": graph.slots(),
+        "slots-by-group": graph.slots_by_group(),
+        "max-parallelism": graph.max_parallelism,
+    })
+}

@@ -1,0 +1,69 @@
+//! Gives a task its thread.
+
+use std::thread;
+
+use tidemill_budget::Budget;
+use tidemill_connectors::Split;
+use tidemill_dataflow::{Exchange, Settings, Task, TaskControl, TaskError, TaskEvent};
+use tidemill_protocol::{JobSpec, Outcome, TaskId, TaskSpec};
+use tidemill_sandbox::{Console, Package};
+use tokio::sync::mpsc::UnboundedSender;
+
+/// What a task's thread tells the TaskManager.
+pub enum News {
+    Event(TaskEvent),
+    /// Comes last, and once the task has given back all its memory.
+    Ended(Outcome),
+}
+
+pub struct Launch<'a> {
+    pub id: TaskId,
+    pub job: &'a JobSpec,
+    pub spec: TaskSpec,
+    pub package: Package,
+    pub exchange: Exchange,
+    pub budget: Budget,
+    pub control: TaskControl,
+    pub console: Console,
+    pub news: UnboundedSender<(TaskId, News)>,
+}
+
+impl Launch<'_> {
+    /// A task that cannot be started ends like any other, with [`News::Ended`].
+    pub fn start(self) {
+        let Self { id, job, spec, package, exchange, budget, control, console, news } = self;
+        // If the TaskManager is gone, there is nobody to tell.
+        let tell = move |what| _ = news.send((id, what));
+        let (tell_event, tell_end) = (tell.clone(), tell.clone());
+        let task = Task {
+            exchange,
+            vertex: id.subtask.vertex,
+            subtask: id.subtask.index,
+            package,
+            args: job.args.clone(),
+            plan: job.plan.clone(),
+            job: job.place,
+            splits: spec.splits.into_iter().map(|it| Split { position: it.position, size: it.size }).collect(),
+            readers: spec.readers,
+            settings: Settings { batch_records: job.batch_records as usize, buffer_timeout: job.buffer_timeout },
+            budget,
+            control,
+            events: Box::new(move |event| tell_event(News::Event(event))),
+            console,
+        };
+        let name = format!("task-{}-{}", id.subtask.vertex, id.subtask.index);
+        let started = thread::Builder::new().name(name).spawn(move || {
+            tell_end(News::Ended(match tidemill_dataflow::run(task) {
+                Ok(()) => Outcome::Finished,
+                Err(TaskError::Cancelled) => Outcome::Cancelled,
+                Err(TaskError::OutputClosed) => Outcome::OutputClosed,
+                Err(TaskError::Failed(cause)) => Outcome::Failed(cause),
+            }));
+        });
+        if let Err(error) = started {
+            let chain = &job.graph.vertices[id.subtask.vertex].name;
+            let cause = format!("cannot start a thread for {chain:?}: {error}. Lower the job's parallelism");
+            tell(News::Ended(Outcome::Failed(cause)));
+        }
+    }
+}
