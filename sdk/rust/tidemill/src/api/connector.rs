@@ -1,0 +1,187 @@
+//! The sources and sinks that run in the host.
+
+use std::any::TypeId;
+use std::marker::PhantomData;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::codec::stored;
+use crate::codec::trace::Type;
+use crate::{Record, SideOutput};
+
+/// Files, to read or write.
+///
+/// A source's path is a file, a folder or a glob, and a name that ends in `.gz` is unpacked. A sink's path is a
+/// folder, which gets `part-*` files.
+pub struct Files;
+
+/// Standard input, to read.
+pub struct Stdin;
+
+/// Standard output, to write.
+pub struct Print;
+
+/// A kind of connector that [`Env::read`](crate::Env::read) takes.
+pub trait Readable: sealed::Kind {}
+
+/// A kind of connector that [`Stream::write`](crate::Stream::write) takes.
+pub trait Writable: sealed::Kind {}
+
+impl Readable for Files {}
+impl Readable for Stdin {}
+impl Writable for Files {}
+impl Writable for Print {}
+
+mod sealed {
+    pub trait Kind {
+        const NAME: &str;
+    }
+
+    impl Kind for super::Files {
+        const NAME: &str = "files";
+    }
+
+    impl Kind for super::Stdin {
+        const NAME: &str = "stdin";
+    }
+
+    impl Kind for super::Print {
+        const NAME: &str = "print";
+    }
+}
+
+macro_rules! formats {
+    ($kind:ident($($path:ident)?)) => {
+        impl $kind {
+            /// CSV. A source matches the header's columns to the fields of `T` by name.
+            pub fn csv<T: Record>($($path: impl Into<String>)?) -> Connector<T, Self> {
+                Connector::new(json!({$("path": $path.into())?}), "csv")
+            }
+
+            /// A JSON value on each line.
+            pub fn json_lines<T: Record>($($path: impl Into<String>)?) -> Connector<T, Self> {
+                Connector::new(json!({$("path": $path.into())?}), "json-lines")
+            }
+
+            /// A string on each line.
+            pub fn text($($path: impl Into<String>)?) -> Connector<String, Self> {
+                Connector::new(json!({$("path": $path.into())?}), "text")
+            }
+        }
+    };
+}
+
+formats!(Files(path));
+formats!(Stdin());
+formats!(Print());
+
+/// Where records of the type `T` are read or written, and how. [`Files`], [`Stdin`] and [`Print`] make one.
+#[must_use]
+pub struct Connector<T, Kind> {
+    place: Value,
+    format: &'static str,
+    format_options: Value,
+    /// Members that only a source's plan has.
+    reading: Value,
+    pub(crate) dead_letters: Option<SideOutput<BadRecord>>,
+    records: PhantomData<fn(T) -> Kind>,
+}
+
+/// Input that a source could not turn into a record.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct BadRecord {
+    /// The file or stream that it came from.
+    pub source: String,
+    /// Its line, from 1.
+    pub line: u64,
+    /// The field at fault, if it was one.
+    pub field: Option<String>,
+    /// What is wrong with it.
+    pub error: String,
+    /// Its text.
+    pub raw: String,
+}
+
+impl<T: Record, Kind: sealed::Kind> Connector<T, Kind> {
+    pub(crate) fn new(place: Value, format: &'static str) -> Self {
+        Self { place, format, format_options: json!({}), reading: json!({}), dead_letters: None, records: PhantomData }
+    }
+
+    /// The character between CSV fields. By default a source finds it in the header, and a sink writes commas.
+    #[track_caller]
+    pub fn delimiter(self, delimiter: char) -> Self {
+        self.csv_option("delimiter", json!(delimiter))
+    }
+
+    /// Whether CSV has a header. By default a source expects one, and a sink writes none.
+    #[track_caller]
+    pub fn header(self, header: bool) -> Self {
+        self.csv_option("header", json!(header))
+    }
+
+    #[track_caller]
+    fn csv_option(mut self, name: &str, value: Value) -> Self {
+        assert!(self.format == "csv", "`{name}` is an option of CSV, not of {}", self.format);
+        self.format_options[name] = value;
+        self
+    }
+
+    #[track_caller]
+    pub(crate) fn source_plan(self, record: &Type) -> Value {
+        assert!(self.place.get("gzip").is_none(), "`gzip` is for sinks: a source unpacks any file named *.gz");
+        let mut plan = self.reading;
+        plan["connector"] = json!({Kind::NAME: self.place});
+        plan["format"] = json!({self.format: self.format_options});
+        plan["type"] = json!(record);
+        json!({"source": plan})
+    }
+
+    /// The plan, and how each record is handed over.
+    #[track_caller]
+    pub(crate) fn sink_plan(self) -> (Value, fn(&T, &mut Vec<u8>)) {
+        assert!(self.reading == json!({}), "a sink was given options that only a source has: {}", self.reading);
+        let (codec, encode): (_, fn(&T, &mut Vec<u8>)) = match self.format {
+            "csv" => ("msgpack", stored::encode),
+            "text" if TypeId::of::<T>() == TypeId::of::<String>() => ("text", stored::encode_text),
+            _ => ("json", stored::encode_json),
+        };
+        let (connector, format) = (json!({Kind::NAME: self.place}), json!({self.format: self.format_options}));
+        (json!({"sink": {"connector": connector, "format": format, "codec": codec}}), encode)
+    }
+}
+
+impl<T: Record, Kind: Readable> Connector<T, Kind> {
+    /// Reads at most this many records a second, over all subtasks. `None` sets no limit.
+    pub fn rate(mut self, records_per_second: impl Into<Option<f64>>) -> Self {
+        self.reading["rate"] = json!(records_per_second.into());
+        self
+    }
+
+    /// A longer record is a bad one. By default 1 MiB, and at most 16 MiB.
+    pub fn max_record_bytes(mut self, bytes: u64) -> Self {
+        self.reading["max-record-bytes"] = json!(bytes);
+        self
+    }
+
+    /// Counts and drops bad records. By default the first one fails the job.
+    pub fn skip_bad_records(mut self) -> Self {
+        self.reading["on-bad-record"] = json!("skip");
+        Self { dead_letters: None, ..self }
+    }
+
+    /// Sends bad records to a side output of the source.
+    pub fn dead_letters_to(mut self, output: SideOutput<BadRecord>) -> Self {
+        self.reading["on-bad-record"] = json!("dead-letter");
+        Self { dead_letters: Some(output), ..self }
+    }
+}
+
+impl<T: Record> Connector<T, Files> {
+    /// Compresses the files that a sink writes.
+    pub fn gzip(mut self) -> Self {
+        self.place["gzip"] = json!(true);
+        self
+    }
+}

@@ -1,0 +1,11 @@
+//! What a job's author sees.
+
+pub mod connector;
+pub mod context;
+mod edges;
+pub mod env;
+pub mod functions;
+pub mod join;
+pub mod keyed;
+pub mod stream;
+pub mod window;

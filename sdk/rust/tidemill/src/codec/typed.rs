@@ -1,0 +1,254 @@
+//! Reads records from the columns of a typed frame.
+
+use std::ops::Range;
+
+use serde::de::value::BorrowedStrDeserializer;
+use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+
+use super::Error;
+use super::trace::Type;
+use crate::Timestamp;
+use crate::runtime::frame::{Blobs, Columns, Ends, Words};
+
+pub enum Column<'a> {
+    Bool(&'a [u8]),
+    Signed(Words<'a>),
+    Unsigned(Words<'a>),
+    Float(Words<'a>),
+    Timestamp(Words<'a>),
+    Text(Texts<'a>),
+    Bytes(Blobs<'a>),
+    Json(Blobs<'a>),
+    Optional(&'a [u8], Box<Column<'a>>),
+    List(Ends<'a>, Box<Column<'a>>),
+    Map(Ends<'a>, Box<[Column<'a>; 2]>),
+    Tuple(Vec<Column<'a>>),
+    /// `complete` if no field has a default, so that the fields can be given by position.
+    Record {
+        fields: Vec<Field<'a>>,
+        complete: bool,
+    },
+}
+
+pub struct Field<'a> {
+    name: &'static str,
+    given: Option<&'a [u8]>,
+    values: Column<'a>,
+}
+
+/// Blobs that were checked for UTF-8 all at once.
+pub struct Texts<'a>(Ends<'a>, &'a str);
+
+impl<'a> Texts<'a> {
+    #[inline]
+    fn get(&self, row: usize) -> &'a str {
+        &self.1[self.0.range(row)]
+    }
+}
+
+impl<'a> Column<'a> {
+    pub fn new(of: &Type, columns: &mut Columns<'a>) -> Self {
+        match of {
+            Type::Bool => Self::Bool(columns.bytes()),
+            Type::Int { signed: true, .. } => Self::Signed(columns.words()),
+            Type::Int { signed: false, .. } => Self::Unsigned(columns.words()),
+            Type::Float => Self::Float(columns.words()),
+            Type::Timestamp => Self::Timestamp(columns.words()),
+            Type::String | Type::Enum(_) => {
+                Self::Text(Texts(columns.ends(), str::from_utf8(columns.bytes()).expect("the host sends UTF-8")))
+            }
+            Type::Bytes => Self::Bytes(columns.blobs()),
+            Type::Any => Self::Json(columns.blobs()),
+            Type::Optional(inner) => Self::Optional(columns.bytes(), Box::new(Self::new(inner, columns))),
+            Type::List(inner) => Self::List(columns.ends(), Box::new(Self::new(inner, columns))),
+            Type::Map(inner) => {
+                Self::Map(columns.ends(), Box::new([Self::new(&Type::String, columns), Self::new(inner, columns)]))
+            }
+            Type::Tuple(members) => Self::Tuple(members.iter().map(|member| Self::new(member, columns)).collect()),
+            Type::Record(fields) => Self::Record {
+                complete: fields.iter().all(|field| !field.default),
+                fields: (fields.iter())
+                    .map(|field| Field {
+                        name: field.name,
+                        given: field.default.then(|| columns.bytes()),
+                        values: Self::new(&field.value, columns),
+                    })
+                    .collect(),
+            },
+        }
+    }
+
+    #[inline]
+    pub fn read<T: DeserializeOwned>(&self, row: usize) -> Result<T, Error> {
+        T::deserialize(At(self, row))
+    }
+}
+
+/// One element of a column.
+#[derive(Clone, Copy)]
+struct At<'de>(&'de Column<'de>, usize);
+
+/// Runs a `Deserializer` method on an element that is JSON.
+macro_rules! from_json {
+    ($blobs:expr, $row:expr, $method:ident($($argument:expr),*)) => {
+        serde_json::Deserializer::from_slice($blobs.get($row)).$method($($argument),*).map_err(Error::new)
+    };
+}
+
+/// Methods that take the expected column at once, leaving the rest out of line.
+macro_rules! expecting {
+    ($($($method:ident)+: $column:pat => |$visitor:ident, $row:ident| $visit:expr,)*) => {$($(
+        #[inline(always)]
+        fn $method<V: Visitor<'de>>(self, $visitor: V) -> Result<V::Value, Error> {
+            match self {
+                At($column, $row) => $visit,
+                _ => self.deserialize_any($visitor),
+            }
+        }
+    )+)*};
+}
+
+impl<'de> Deserializer<'de> for At<'de> {
+    type Error = Error;
+
+    #[inline(never)]
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        let row = self.1;
+        match self.0 {
+            Column::Bool(values) => visitor.visit_bool(values[row] != 0),
+            Column::Signed(values) => visitor.visit_i64(values.get(row)),
+            Column::Unsigned(values) => visitor.visit_u64(values.get(row) as u64),
+            Column::Float(values) => visitor.visit_f64(f64::from_bits(values.get(row) as u64)),
+            Column::Timestamp(micros) => visitor.visit_i64(micros.get(row).div_euclid(1000)),
+            Column::Text(values) => visitor.visit_borrowed_str(values.get(row)),
+            Column::Bytes(values) => visitor.visit_borrowed_bytes(values.get(row)),
+            Column::Json(values) => from_json!(values, row, deserialize_any(visitor)),
+            Column::Optional(..) => self.deserialize_option(visitor),
+            Column::List(ends, elements) => visitor.visit_seq(Elements(elements, ends.range(row))),
+            Column::Map(ends, entries) => visitor.visit_map(Entries(entries, ends.range(row))),
+            Column::Tuple(members) => visitor.visit_seq(Members(members, row)),
+            Column::Record { fields, .. } => visitor.visit_map(Fields(fields, row)),
+        }
+    }
+
+    expecting! {
+        deserialize_i8 deserialize_i16 deserialize_i32 deserialize_i64:
+            Column::Signed(values) => |visitor, row| visitor.visit_i64(values.get(row)),
+        deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64:
+            Column::Unsigned(values) => |visitor, row| visitor.visit_u64(values.get(row) as u64),
+        deserialize_i128: Column::Json(values) => |visitor, row| from_json!(values, row, deserialize_i128(visitor)),
+        deserialize_u128: Column::Json(values) => |visitor, row| from_json!(values, row, deserialize_u128(visitor)),
+        deserialize_str deserialize_string:
+            Column::Text(values) => |visitor, row| visitor.visit_borrowed_str(values.get(row)),
+    }
+
+    #[inline]
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self {
+            At(Column::Optional(present, _), row) if present[row] == 0 => visitor.visit_none(),
+            At(Column::Optional(_, values), row) => visitor.visit_some(At(values, row)),
+            At(Column::Json(values), row) => from_json!(values, row, deserialize_option(visitor)),
+            _ => visitor.visit_some(self),
+        }
+    }
+
+    #[inline]
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &'static str, visitor: V) -> Result<V::Value, Error> {
+        match self {
+            At(Column::Timestamp(micros), row) if name == Timestamp::NAME => {
+                visitor.visit_i64(micros.get(row).div_euclid(1000))
+            }
+            At(Column::Json(values), row) => from_json!(values, row, deserialize_newtype_struct(name, visitor)),
+            _ => visitor.visit_newtype_struct(self),
+        }
+    }
+
+    #[inline]
+    fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
+        match self {
+            At(Column::Record { fields, complete: true }, row) => visitor.visit_seq(Fields(fields, row)),
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        name: &'static str,
+        variants: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        match self {
+            At(Column::Text(values), row) => visitor.visit_enum(BorrowedStrDeserializer::new(values.get(row))),
+            At(Column::Json(values), row) => from_json!(values, row, deserialize_enum(name, variants, visitor)),
+            _ => self.deserialize_any(visitor),
+        }
+    }
+
+    serde::forward_to_deserialize_any! {
+        bool f32 f64 char bytes byte_buf unit unit_struct seq tuple tuple_struct map identifier ignored_any
+    }
+}
+
+struct Elements<'de>(&'de Column<'de>, Range<usize>);
+
+impl<'de> SeqAccess<'de> for Elements<'de> {
+    type Error = Error;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
+        self.1.next().map(|row| seed.deserialize(At(self.0, row))).transpose()
+    }
+
+    fn size_hint(&self) -> Option<usize> {
+        Some(self.1.len())
+    }
+}
+
+struct Entries<'de>(&'de [Column<'de>; 2], Range<usize>);
+
+impl<'de> MapAccess<'de> for Entries<'de> {
+    type Error = Error;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
+        self.1.next().map(|row| seed.deserialize(At(&self.0[0], row))).transpose()
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
+        seed.deserialize(At(&self.0[1], self.1.start - 1))
+    }
+}
+
+struct Members<'de>(&'de [Column<'de>], usize);
+
+impl<'de> SeqAccess<'de> for Members<'de> {
+    type Error = Error;
+
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
+        self.0.split_off_first().map(|member| seed.deserialize(At(member, self.1))).transpose()
+    }
+}
+
+struct Fields<'de>(&'de [Field<'de>], usize);
+
+impl<'de> SeqAccess<'de> for Fields<'de> {
+    type Error = Error;
+
+    #[inline(always)]
+    fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
+        let Some(field) = self.0.split_off_first() else { return Ok(None) };
+        seed.deserialize(At(&field.values, self.1)).map(Some).map_err(|error| error.within(field.name))
+    }
+}
+
+impl<'de> MapAccess<'de> for Fields<'de> {
+    type Error = Error;
+
+    fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
+        let absent = self.0.iter().take_while(|field| field.given.is_some_and(|given| given[self.1] == 0)).count();
+        self.0 = &self.0[absent..];
+        self.0.first().map(|field| seed.deserialize(BorrowedStrDeserializer::new(field.name))).transpose()
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
+        self.next_element_seed(seed)?.ok_or_else(|| Error::new("a value was asked for before its field"))
+    }
+}

@@ -1,0 +1,103 @@
+//! The guest's side of the contract with the host: see docs/writing-an-sdk.md.
+
+#[cfg(target_family = "wasm")]
+mod allocator;
+pub mod combiner;
+#[cfg(target_family = "wasm")]
+mod component;
+pub mod frame;
+pub mod input;
+pub mod output;
+pub mod report;
+pub mod task;
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+#[cfg(target_family = "wasm")]
+pub use component::host;
+
+use input::{Input, Step};
+
+/// The watermark that an operator sees, or that an edge's records carry.
+pub type Clock = Rc<Cell<i64>>;
+
+/// The part of an operator that runs in the guest.
+pub trait Operator {
+    /// Runs a step, at the head of a chain.
+    fn step(&mut self, step: Step, input: &Input);
+
+    /// Comes before the head's first step in a call.
+    fn begin_call(&mut self, _input: &Input) {}
+
+    /// Comes after the head's last step in a call.
+    fn end_call(&mut self) {}
+
+    fn restore(&mut self, _state: u8, _element: &[u8]) {}
+
+    fn checkpoint(&mut self, _id: u64) {}
+
+    fn commit(&mut self, _id: u64) {}
+
+    fn end(&mut self) {}
+}
+
+// An instance has one thread, so these are plain statics.
+thread_local! {
+    static RUNNING: Cell<Option<u32>> = const { Cell::new(None) };
+    static LIVE_BYTES: Cell<usize> = const { Cell::new(0) };
+}
+
+/// Runs `work` with failures laid at this operator's door.
+#[inline(always)]
+pub fn run_as(operator: u32, work: impl FnOnce()) {
+    let caller = RUNNING.replace(Some(operator));
+    work();
+    RUNNING.set(caller);
+}
+
+#[inline]
+pub fn live_bytes() -> usize {
+    LIVE_BYTES.get()
+}
+
+/// Fails the task. Allocates nothing.
+#[cold]
+pub fn fail(message: &str) -> ! {
+    host::fail(RUNNING.get(), message)
+}
+
+#[cold]
+pub fn unexpected(step: Step) -> ! {
+    fail(&format!("the host sent step {} to an operator that does not take it", step.op))
+}
+
+/// A job compiled for its tests has no host.
+#[cfg(not(target_family = "wasm"))]
+pub mod host {
+    const ABSENT: &str = "only `tidemill run` can run a job's operators";
+
+    pub fn emit(_: u32, _: &mut Vec<u8>) {
+        panic!("{ABSENT}")
+    }
+
+    pub fn report(_: &mut Vec<u8>) {
+        panic!("{ABSENT}")
+    }
+
+    pub fn get(_: u32, _: u8, _: Vec<u8>, _: i64) -> Option<Vec<u8>> {
+        panic!("{ABSENT}")
+    }
+
+    pub fn scan(_: u32, _: u8, _: Vec<u8>, _: bool, _: u32, _: i64) -> Vec<u8> {
+        panic!("{ABSENT}")
+    }
+
+    pub fn more_rows() -> Vec<u8> {
+        panic!("{ABSENT}")
+    }
+
+    pub fn fail(_: Option<u32>, message: &str) -> ! {
+        panic!("{message}")
+    }
+}

@@ -1,0 +1,155 @@
+//! Where an operator's records go: to the next function as they are, or into a frame for the host.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::frame::{self, BlobsBuffer, FULL_BYTES};
+use super::{Clock, host};
+
+/// One output of an operator, with the edges that read it in this task.
+pub struct Outlet<T> {
+    edges: RefCell<Edges<T>>,
+}
+
+struct Edges<T> {
+    writers: Vec<Rc<dyn Writer<T>>>,
+    fused: Vec<Rc<dyn Inlet<T>>>,
+}
+
+/// An operator that can be fused to the one before it.
+pub trait Inlet<T> {
+    fn push(&self, record: T, time: i64);
+}
+
+/// An edge that leaves the guest.
+pub trait Writer<T>: Flush {
+    fn write(&self, record: &T, time: i64);
+}
+
+pub trait Flush {
+    /// Sends what must be sent before the call returns.
+    fn flush(&self);
+
+    /// Gives up whatever is held from one call to the next.
+    fn drain(&self) {}
+}
+
+impl<T: Clone> Outlet<T> {
+    pub fn new() -> Rc<Self> {
+        Rc::new(Self { edges: RefCell::new(Edges { writers: Vec::new(), fused: Vec::new() }) })
+    }
+
+    pub fn fuse(&self, inlet: Rc<dyn Inlet<T>>) {
+        self.edges.borrow_mut().fused.push(inlet);
+    }
+
+    pub fn attach(&self, writer: Rc<dyn Writer<T>>) -> Rc<dyn Flush> {
+        self.edges.borrow_mut().writers.push(writer.clone());
+        writer
+    }
+
+    #[inline]
+    pub fn emit(&self, record: T, time: i64) {
+        let edges = self.edges.borrow();
+        for writer in &edges.writers {
+            writer.write(&record, time);
+        }
+        if let Some((last, others)) = edges.fused.split_last() {
+            for inlet in others {
+                inlet.push(record.clone(), time);
+            }
+            last.push(record, time);
+        }
+    }
+}
+
+/// The frame being filled for one of the task's outputs.
+#[derive(Default)]
+pub struct Output {
+    place: u32,
+    pub clock: Clock,
+    batch_records: usize,
+    values: BlobsBuffer,
+    times: Times,
+    watermarks: Times,
+    keys: BlobsBuffer,
+    frame: Vec<u8>,
+}
+
+/// A column of times, which stays empty while all are `MIN`.
+#[derive(Default)]
+struct Times(Vec<u8>);
+
+impl Times {
+    #[inline]
+    fn push(&mut self, row: usize, time: i64) {
+        if self.0.is_empty() {
+            if time == i64::MIN {
+                return;
+            }
+            self.0.extend(std::iter::repeat_n(i64::MIN.to_le_bytes(), row).flatten());
+        }
+        self.0.extend_from_slice(&time.to_le_bytes());
+    }
+}
+
+impl Output {
+    pub fn new(place: u32, clock: Clock, batch_records: usize) -> Self {
+        Self { place, clock, batch_records, ..Self::default() }
+    }
+
+    /// On a hash edge, comes before each `push`.
+    #[inline]
+    pub fn push_key(&mut self, key: impl FnOnce(&mut Vec<u8>)) {
+        self.keys.push(key);
+    }
+
+    #[inline]
+    pub fn push(&mut self, time: i64, watermark: i64, value: impl FnOnce(&mut Vec<u8>)) {
+        let row = self.values.len();
+        self.values.push(value);
+        self.times.push(row, time);
+        self.watermarks.push(row, watermark);
+        if row + 1 >= self.batch_records || self.values.bytes.len() + self.keys.bytes.len() >= FULL_BYTES {
+            self.send();
+        }
+    }
+
+    #[inline(never)]
+    pub fn send(&mut self) {
+        let Self { values, times, watermarks, keys, frame, .. } = self;
+        if values.len() > 0 {
+            let mut columns =
+                [&mut values.ends, &mut values.bytes, &mut times.0, &mut watermarks.0, &mut keys.ends, &mut keys.bytes];
+            frame::pack(frame, &mut columns);
+            host::emit(self.place, frame);
+        }
+    }
+}
+
+/// Writes each record to its output at once.
+pub struct Direct<F> {
+    output: RefCell<Output>,
+    write: F,
+}
+
+impl<F> Direct<F> {
+    pub fn new<T>(output: Output, write: F) -> Rc<Self>
+    where
+        F: Fn(&T, i64, &mut Output),
+    {
+        Rc::new(Self { output: RefCell::new(output), write })
+    }
+}
+
+impl<T, F: Fn(&T, i64, &mut Output)> Writer<T> for Direct<F> {
+    fn write(&self, record: &T, time: i64) {
+        (self.write)(record, time, &mut self.output.borrow_mut());
+    }
+}
+
+impl<F> Flush for Direct<F> {
+    fn flush(&self) {
+        self.output.borrow_mut().send();
+    }
+}
