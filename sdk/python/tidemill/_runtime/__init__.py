@@ -1,0 +1,1 @@
+"""What runs inside the component: the guest side of docs/writing-an-sdk.md."""
