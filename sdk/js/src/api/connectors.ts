@@ -1,0 +1,139 @@
+/** Sources and sinks that run in the host. */
+
+import { checkOptions } from "../graph.js";
+import { checkSchema, describe, Schema, t, type Infer } from "../schema.js";
+import type { SideOutput } from "./functions.js";
+
+export const BAD_RECORD = t.record({
+  source: t.string(),
+  line: t.int(),
+  field: t.string().optional(),
+  error: t.string(),
+  raw: t.string(),
+});
+
+export type BadRecord = Infer<typeof BAD_RECORD>;
+
+export interface CsvOptions {
+  /** By default a source finds it in the header, and a sink writes commas. */
+  delimiter?: string;
+  /** By default a source expects one, and a sink writes none. */
+  header?: boolean;
+}
+
+export interface ReadOptions {
+  /** The most records a second, over all subtasks. */
+  rate?: number | null;
+  /** A longer record is a bad one. By default 1 MiB. */
+  maxRecordBytes?: number;
+  /** By default a bad record fails the job. */
+  skipBadRecords?: boolean;
+  deadLettersTo?: SideOutput<BadRecord>;
+}
+
+export interface WriteOptions {
+  gzip?: boolean;
+}
+
+/** What `env.read` takes. */
+export interface Readable<T> {
+  readonly type: Schema<T>;
+  /** @internal */
+  source(): { kind: Record<string, unknown>; tags: object[] };
+}
+
+/** What `stream.write` takes. */
+export interface Writable {
+  /** @internal */
+  sink(): Record<string, unknown>;
+}
+
+type Options = CsvOptions & ReadOptions & WriteOptions;
+type Format = "csv" | "json-lines" | "text";
+type Place = { path: string } | "stdin" | "print";
+
+const READ_OPTIONS = ["rate", "maxRecordBytes", "skipBadRecords", "deadLettersTo"];
+
+class Connector<T> implements Readable<T>, Writable {
+  private readonly schema: Schema<T> | undefined;
+  private readonly options: Options;
+
+  constructor(
+    private readonly place: Place,
+    private readonly format: Format,
+    schemaOrOptions?: Schema<T> | Options,
+    options?: Options,
+  ) {
+    if (typeof place === "object" && typeof place.path !== "string") throw new TypeError("a path must be a string");
+    this.schema = schemaOrOptions instanceof Schema ? schemaOrOptions : undefined;
+    this.options = (schemaOrOptions instanceof Schema ? options : (schemaOrOptions ?? options)) ?? {};
+    if (Object.values(this.options).some((option) => option instanceof Schema)) {
+      throw new TypeError("wrap the fields in t.record({ ... })");
+    }
+  }
+
+  get type(): Schema<T> {
+    return this.schema ?? (this.format === "csv" ? checkSchema(this.schema!, "a CSV source's type") : t.any());
+  }
+
+  source(): { kind: Record<string, unknown>; tags: object[] } {
+    if (this.place === "print") throw new TypeError("Print cannot be read: use Files or Stdin");
+    const { rate, maxRecordBytes, skipBadRecords, deadLettersTo } = this.checked(READ_OPTIONS);
+    if (skipBadRecords && deadLettersTo) throw new TypeError("give skipBadRecords or deadLettersTo, not both");
+    const source = {
+      connector: this.place === "stdin" ? { stdin: {} } : { files: this.place },
+      format: this.formatPlan(),
+      type: describe(this.type),
+      "on-bad-record": deadLettersTo ? "dead-letter" : skipBadRecords ? "skip" : "fail",
+      "max-record-bytes": maxRecordBytes,
+      rate,
+    };
+    return { kind: { source }, tags: deadLettersTo ? [deadLettersTo] : [] };
+  }
+
+  sink(): Record<string, unknown> {
+    if (this.place === "stdin") throw new TypeError("Stdin cannot be written: use Files or Print");
+    const { gzip } = this.checked(this.place === "print" ? [] : ["gzip"]);
+    const connector = this.place === "print" ? { print: {} } : { files: { ...this.place, gzip } };
+    return { sink: { connector, format: this.formatPlan(), codec: "json" } };
+  }
+
+  private checked(known: string[]): Options {
+    return checkOptions(this.options, this.format === "csv" ? [...known, "delimiter", "header"] : known);
+  }
+
+  private formatPlan(): unknown {
+    const { delimiter, header } = this.options;
+    return { [this.format]: { delimiter, header } };
+  }
+}
+
+export interface Files {
+  csv<T>(path: string, type: Schema<T>, options?: CsvOptions & ReadOptions): Readable<T>;
+  csv(path: string, options?: CsvOptions & WriteOptions): Writable;
+  jsonLines<T>(path: string, type: Schema<T>, options?: ReadOptions): Readable<T>;
+  jsonLines(path: string, options?: ReadOptions & WriteOptions): Readable<unknown> & Writable;
+  text(path: string, options?: ReadOptions & WriteOptions): Readable<string> & Writable;
+}
+
+/** A source reads a file, a folder or a glob. A sink writes `part-*` files in a folder. */
+export const Files: Files = {
+  csv: <T>(path: string, type?: Schema<T> | Options, options?: Options) => new Connector({ path }, "csv", type, options),
+  jsonLines: <T>(path: string, type?: Schema<T> | Options, options?: Options) =>
+    new Connector({ path }, "json-lines", type, options),
+  text: (path, options) => new Connector({ path }, "text", t.string(), options),
+};
+
+export const Stdin = {
+  csv: <T>(type: Schema<T>, options?: CsvOptions & ReadOptions): Readable<T> =>
+    new Connector("stdin", "csv", type, options),
+  jsonLines: <T = unknown>(type?: Schema<T>, options?: ReadOptions): Readable<T> =>
+    new Connector("stdin", "json-lines", type, options),
+  text: (options?: ReadOptions): Readable<string> => new Connector("stdin", "text", t.string(), options),
+};
+
+export const Print = {
+  csv: (options?: CsvOptions): Writable => new Connector("print", "csv", options),
+  jsonLines: (): Writable => new Connector("print", "json-lines"),
+  text: (): Writable => new Connector("print", "text"),
+};
