@@ -11,7 +11,7 @@ impl Columns {
     }
 
     /// The bytes in all columns.
-    #[inline]
+    #[inline(always)]
     pub fn size(&self) -> usize {
         self.size
     }
@@ -20,19 +20,19 @@ impl Columns {
         self.columns.iter().map(Vec::capacity).sum()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push<const N: usize>(&mut self, column: usize, bytes: [u8; N]) {
         self.columns[column].extend_from_slice(&bytes);
         self.size += N;
     }
 
     /// Adds to the blobs whose ends are in `column`.
-    #[inline]
+    #[inline(always)]
     pub fn push_blob(&mut self, column: usize, blob: &[u8]) {
         self.push_blob_with(column, |data| data.extend_from_slice(blob));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_blob_with<T>(&mut self, column: usize, append: impl FnOnce(&mut Vec<u8>) -> T) -> T {
         let data = &mut self.columns[column + 1];
         let start = data.len();

@@ -31,6 +31,11 @@ impl Decoder for JsonLines {
         if line.trim_ascii().is_empty() {
             return Ok(Decoded::Nothing);
         }
+        if matches!(self.0.root.kind, Kind::Record(_) | Kind::Map(_)) && line.trim_ascii_start().starts_with(b"[") {
+            return Err(Flaw::new(
+                "expected a JSON object, found an array. JSON Lines has one object a line, as `jq -c '.[]'` writes it",
+            ));
+        }
         push(&self.0.root, line, columns).map(|()| Decoded::Record)
     }
 }
@@ -44,15 +49,15 @@ pub fn push(node: &Node, json: &[u8], columns: &mut Columns) -> Result<(), Flaw>
     let mut target = Target { columns, flaw: None };
     let mut parser = serde_json::Deserializer::from_str(text);
     let parsed = Value { node, target: &mut target }.deserialize(&mut parser).and_then(|()| parser.end());
-    parsed.map_err(|error| match target.flaw {
-        Some(flaw) => flaw,
-        None => {
-            let message = error.to_string();
-            let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
-            let remedy = if error.classify() == Category::Eof { ". Write each value whole, on one line" } else { "" };
-            Flaw::new(format!("{} is not valid JSON: {cause} at column {}{remedy}", shown(json), error.column()))
-        }
-    })
+    parsed.map_err(|error| target.flaw.unwrap_or_else(|| not_json(text, &error)))
+}
+
+fn not_json(text: &str, error: &serde_json::Error) -> Flaw {
+    let message = error.to_string();
+    let cause = message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause);
+    let near = shown(&text[text.floor_char_boundary(error.column().saturating_sub(20))..]);
+    let remedy = if error.classify() == Category::Eof { ". Write each value whole, on one line" } else { "" };
+    Flaw::new(format!("not valid JSON: {cause} at column {}, in {near}{remedy}", error.column()))
 }
 
 /// Serde's errors carry only text, so a flaw waits here while one unwinds the parser.

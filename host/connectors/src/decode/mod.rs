@@ -46,7 +46,7 @@ pub trait Decoder: Send {
     fn schema(&self) -> &Schema;
 
     /// Finds the end of the record that `text` starts with.
-    #[inline]
+    #[inline(always)]
     fn frame(&mut self, text: &[u8], ended: bool) -> Framed {
         line(text, ended).map_or(Framed::Incomplete, Framed::Record)
     }
@@ -102,12 +102,12 @@ pub enum Decoded {
 }
 
 /// The first line of `text`, if it is complete. A line ends with LF, CRLF, CR or the input.
-#[inline]
+#[inline(always)]
 pub fn line(text: &[u8], ended: bool) -> Option<Span> {
     line_ending_at(text, memchr2(b'\n', b'\r', text).unwrap_or(text.len()), ended)
 }
 
-#[inline]
+#[inline(always)]
 fn line_ending_at(text: &[u8], length: usize, ended: bool) -> Option<Span> {
     let width = match text[length..] {
         [b'\n', ..] => 1,

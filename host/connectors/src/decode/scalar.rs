@@ -13,7 +13,7 @@ const JAVASCRIPT_BITS: u8 = 54;
 
 impl Node {
     /// Spaces are a value only to a string.
-    #[inline]
+    #[inline(always)]
     pub fn is_blank(&self, text: &[u8]) -> bool {
         text.is_empty() || (text[0] <= b' ' && text.trim_ascii().is_empty() && !self.is_string())
     }
@@ -72,6 +72,10 @@ impl Node {
                 let expected = self.expected();
                 return Err(Flaw::new(format!("expected {expected}, found nothing. Fill it in, or make it optional")));
             }
+            // The typographer's minus, which comes with numbers copied from a page.
+            Kind::Int(_) | Kind::Float | Kind::Decimal if text.starts_with('\u{2212}') => {
+                self.push_rare_text(text.replacen('\u{2212}', "-", 1).as_bytes(), columns)?;
+            }
             Kind::Bool => columns.push(column, [boolean(text).ok_or_else(|| self.mismatch(text, ""))?.into()]),
             Kind::Int(range) => columns.push(column, range.check(integer(text).ok_or_else(|| self.no_number(text))?)?),
             Kind::Float => columns.push(column, float(text).ok_or_else(|| self.no_number(text))?.to_le_bytes()),
@@ -105,7 +109,7 @@ impl Node {
 
 impl IntRange {
     /// The number as its column holds it.
-    #[inline]
+    #[inline(always)]
     pub fn check(&self, number: i128) -> Result<[u8; 8], Flaw> {
         if (self.least..=self.greatest).contains(&number) {
             Ok((number as u64).to_le_bytes())
@@ -126,7 +130,7 @@ impl IntRange {
 }
 
 /// Digits that cannot overflow, with or without a minus.
-#[inline]
+#[inline(always)]
 fn short_integer(text: &[u8]) -> Option<i64> {
     let negative = *text.first()? == b'-';
     let digits = &text[usize::from(negative)..];

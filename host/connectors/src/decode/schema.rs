@@ -185,7 +185,7 @@ impl Field {
         std::iter::once(&self.name).chain(&self.aliases).map(String::as_str)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn has_default(&self) -> bool {
         self.given.is_some()
     }
@@ -195,7 +195,7 @@ impl Field {
     }
 
     /// Comes before the value.
-    #[inline]
+    #[inline(always)]
     pub fn mark_given(&self, columns: &mut Columns) {
         if let Some(given) = self.given {
             columns.push(given, [1]);
@@ -210,7 +210,7 @@ impl Field {
     }
 
     /// Adds the text of a cell, where blank means absent if the field may be.
-    #[inline]
+    #[inline(always)]
     pub fn push_text(&self, text: &[u8], columns: &mut Columns) -> Result<(), Flaw> {
         if self.has_default() && self.value.is_blank(text) {
             self.push_absent(columns);

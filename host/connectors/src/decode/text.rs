@@ -12,7 +12,7 @@ impl Decoder for Text {
         &self.0
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode(&mut self, line: &[u8], columns: &mut Columns) -> Result<Decoded, Flaw> {
         let root = &self.0.root;
         match root.kind {

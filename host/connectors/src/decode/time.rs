@@ -12,16 +12,16 @@ use crate::bad_record::shown;
 const MICROS_A_DAY: i64 = 86_400_000_000;
 
 /// `2013-01-01T10:15:00.250Z`, where the T may be a space, and the fraction and the Z may be missing.
-#[inline]
+#[inline(always)]
 pub fn usual_timestamp(text: &[u8]) -> Option<i64> {
     let (text, rest) = text.split_first_chunk::<19>()?;
-    let [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', _, _, b':', _, _] = text else { return None };
-    let pair = |at: usize| {
-        let (tens, ones) = (text[at].wrapping_sub(b'0'), text[at + 1].wrapping_sub(b'0'));
-        (tens < 10 && ones < 10).then(|| u32::from(tens) * 10 + u32::from(ones))
-    };
-    let (year, month, day) = (pair(0)? * 100 + pair(2)?, pair(5)?, pair(8)?);
-    let (hour, minute, second) = (pair(11)?, pair(14)?, pair(17)?);
+    if !matches!(text[10], b'T' | b' ') {
+        return None;
+    }
+    let [century, _, year, _, _, month, ..] = two_digit_numbers(*text.first_chunk()?, *b"0000-00-")?;
+    let [_, _, _, _, _, _, day, _] = two_digit_numbers(*text[2..].first_chunk()?, *b"00-00-00")?;
+    let [hour, _, _, minute, _, _, second, _] = two_digit_numbers(*text.last_chunk()?, *b"00:00:00")?;
+    let year = u32::from(century) * 100 + u32::from(year);
     // Leap days, leap seconds and the ends of the range are left to jiff.
     let days_in_month = *[31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31].get(month.wrapping_sub(1) as usize)?;
     if !(1..9999).contains(&year) || !(1..=days_in_month).contains(&day) || hour > 23 || minute > 59 || second > 59 {
@@ -34,12 +34,27 @@ pub fn usual_timestamp(text: &[u8]) -> Option<i64> {
         }
         _ => return None,
     };
-    let seconds = i64::from(hour * 3600 + minute * 60 + second);
-    Some(days_since_1970(year, month, day) * MICROS_A_DAY + seconds * 1_000_000 + micros)
+    let seconds = i64::from(hour) * 3600 + i64::from(minute) * 60 + i64::from(second);
+    Some(days_since_1970(year, month.into(), day.into()) * MICROS_A_DAY + seconds * 1_000_000 + micros)
+}
+
+/// The number that starts at each place in `text`, if it has a digit for each `0` of `layout` and the same otherwise.
+#[inline(always)]
+fn two_digit_numbers(text: [u8; 8], layout: [u8; 8]) -> Option<[u8; 8]> {
+    let digits = u64::from_le_bytes(text) ^ u64::from_le_bytes(layout);
+    // Adding this sets the high bit of a byte that is over 9, or over 0 where no digit belongs.
+    let mut room = 0;
+    for (at, byte) in layout.iter().enumerate() {
+        room |= if *byte == b'0' { 0x7f - 9 } else { 0x7f } << (8 * at);
+    }
+    if (digits.wrapping_add(room) | digits) & u64::from_le_bytes([0x80; 8]) != 0 {
+        return None;
+    }
+    Some((digits * 10 + (digits >> 8)).to_le_bytes())
 }
 
 /// Counts years from March, which puts the leap day last.
-#[inline]
+#[inline(always)]
 fn days_since_1970(year: u32, month: u32, day: u32) -> i64 {
     let (year, month) = if month > 2 { (year, month - 3) } else { (year - 1, month + 9) };
     i64::from(year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day) - 719_469
@@ -111,11 +126,16 @@ mod tests {
             let end = random.choice(["", "Z", ".5", ".123Z", ".123456789Z", ".Z", "+01:00"]).unwrap();
             let text =
                 format!("{:04}-{month:02}-{day:02}T{hour:02}:{minute:02}:{second:02}{end}", random.u16(..10_000));
+            let mut text = text.into_bytes();
+            if random.u8(..4) == 0 {
+                text[random.usize(..19)] = random.u8(..128);
+            }
+            let text = String::from_utf8(text).unwrap();
             if let Some(micros) = usual_timestamp(text.as_bytes()) {
                 assert_eq!(timestamp(&text).ok(), Some(micros), "{text}");
                 taken += 1;
             }
         }
-        assert!(taken > 20_000);
+        assert!(taken > 15_000);
     }
 }

@@ -48,7 +48,7 @@ impl Csv {
         self.header.capacity() + self.names_footprint + self.scratch.capacity()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(&mut self, value: &[u8], codec: Codec, to: &mut Vec<u8>) -> Result<(), String> {
         let start = to.len();
         let names = self.names.as_deref().unwrap_or_default();
@@ -81,6 +81,7 @@ impl Csv {
         if count > MAX_NAMES {
             return Err(format!("it has more than {MAX_NAMES} fields. Write JSON Lines"));
         }
+        names.view().iter().try_for_each(|name| utf8(name).map(drop))?;
         let columns = self.names.get_or_insert_with(|| {
             let columns: Vec<_> = names.view().iter().map(<[u8]>::to_vec).collect();
             self.column_of = columns.iter().cloned().zip(0..).collect();
@@ -111,7 +112,7 @@ impl Csv {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn members(
     value: &[u8],
     codec: Codec,
@@ -130,9 +131,9 @@ fn members(
 
 impl Style {
     /// Writes a delimiter after it.
-    #[inline]
+    #[inline(always)]
     fn write_cell(&self, text: &[u8], to: &mut Vec<u8>) {
-        if text.iter().any(|&byte| self.needs_quotes[usize::from(byte)]) {
+        if text.iter().fold(false, |needs, &byte| needs | self.needs_quotes[usize::from(byte)]) {
             to.push(b'"');
             for piece in text.split_inclusive(|&byte| byte == b'"') {
                 to.extend_from_slice(piece);
@@ -147,7 +148,7 @@ impl Style {
 }
 
 /// Takes off the last delimiter. A lone empty cell gets quotes, or readers would skip it as a blank line.
-#[inline]
+#[inline(always)]
 fn end_row(start: usize, to: &mut Vec<u8>) {
     to.truncate(to.len().saturating_sub(1).max(start));
     if to.len() == start {

@@ -26,8 +26,8 @@ pub fn write_text(value: &[u8], to: &mut Vec<u8>) -> Result<(), String> {
     input.end()
 }
 
-/// Gives `cell` the name and the text of each member, or of the value itself if it has none.
-#[inline]
+/// Gives `cell` the name and the text of each member, or of the value itself if it has none. Names may not be UTF-8.
+#[inline(always)]
 pub fn members(value: &[u8], scratch: &mut Vec<u8>, mut cell: impl FnMut(&[u8], &[u8])) -> Result<Shape, String> {
     let mut input = Input(value);
     let (shape, count) = match input.next()? {
@@ -41,19 +41,20 @@ pub fn members(value: &[u8], scratch: &mut Vec<u8>, mut cell: impl FnMut(&[u8], 
     let (mut spelled_name, mut digits) = (Vec::new(), itoa::Buffer::new());
     for _ in 0..count {
         let name = match if shape == Shape::Named { input.next()? } else { Item::String(b"") } {
-            Item::String(name) => checked(name)?,
+            Item::String(name) => name,
             other => input.text(other, &mut spelled_name)?,
         };
-        match input.next()? {
-            Item::String(text) => cell(name, checked(text)?),
-            Item::Signed(number) => cell(name, digits.format(number).as_bytes()),
-            other => cell(name, input.text(other, scratch)?),
-        }
+        let text = match input.next()? {
+            Item::String(text) => checked(text)?,
+            Item::Signed(number) => digits.format(number).as_bytes(),
+            other => input.text(other, scratch)?,
+        };
+        cell(name, text);
     }
     input.end().map(|()| shape)
 }
 
-#[inline]
+#[inline(always)]
 fn checked(text: &[u8]) -> Result<&[u8], String> {
     if text.is_ascii() { Ok(text) } else { utf8(text).map(str::as_bytes) }
 }
@@ -80,19 +81,19 @@ enum Item<'a> {
 struct Input<'a>(&'a [u8]);
 
 impl<'a> Input<'a> {
-    #[inline]
+    #[inline(always)]
     fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
         let (bytes, rest) = self.0.split_first_chunk()?;
         self.0 = rest;
         Some(*bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     fn length<const N: usize>(&mut self) -> Option<usize> {
         Some(self.array::<N>()?.iter().fold(0, |length, &byte| length << 8 | usize::from(byte)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn blob<const N: usize>(&mut self) -> Option<&'a [u8]> {
         let length = self.length::<N>()?;
         self.0.split_off(..length)

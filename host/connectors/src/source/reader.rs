@@ -6,7 +6,7 @@ use tidemill_budget::{Account, Reservation};
 
 use super::position::Position;
 use super::window::Window;
-use crate::decode::{Columns, Decoded, Decoder, Flaw, Framed, Span, line};
+use crate::decode::{Columns, Decoded, Decoder, Flaw, Framed, line};
 use crate::{BadRecord, Read, Result, SourceBatch, Split, SplitReader};
 
 /// A batch ends once it has taken this much input, or has made this much of it.
@@ -72,22 +72,22 @@ impl<D: Decoder> Reader<D> {
             {
                 return Ok(Read::More);
             }
-            match self.step()? {
+            match self.step(max_records - bad.len(), end.min(enough_input), BATCH_BYTES - bad_bytes)? {
                 Step::Moved => {}
                 Step::Bad(place, flaw) => {
                     let record = self.describe(place, flaw.field(), flaw.into_problem())?;
                     bad_bytes += size_of::<BadRecord>() + record.source.len() + record.error.len() + record.raw.len();
                     bad.push(record);
                 }
-                Step::NeedsInput if records > 0 => return Ok(Read::More),
+                Step::NeedsInput if self.places.len() + bad.len() > 0 => return Ok(Read::More),
                 Step::NeedsInput if self.window.fill()? => {}
                 Step::NeedsInput => return Ok(Read::Pending),
             }
         }
     }
 
-    #[inline]
-    fn step(&mut self) -> Result<Step> {
+    /// Moves on, but not once the batch has `records` good ones or `bytes` in its columns, or has reached `offset`.
+    fn step(&mut self, records: usize, offset: u64, bytes: usize) -> Result<Step> {
         if self.window.mid_line {
             return Ok(if self.window.skip_line() { Step::Moved } else { Step::NeedsInput });
         }
@@ -95,33 +95,35 @@ impl<D: Decoder> Reader<D> {
             let moved = read_preamble(&mut self.decoder, &mut self.window, &self.opened)?;
             return Ok(if moved { Step::Moved } else { Step::NeedsInput });
         }
-        let (ahead, ended) = self.window.ahead();
-        match self.decoder.frame(ahead, ended) {
-            Framed::Record(span) if span.length <= self.window.limit => Ok(self.decode(span)),
-            Framed::Incomplete if !self.window.is_full() => Ok(Step::NeedsInput),
-            Framed::Broken(problem) => Ok(self.refuse_line(Some(problem))),
-            Framed::Record(_) | Framed::Incomplete => Ok(self.refuse_line(None)),
-        }
-    }
-
-    #[inline]
-    fn decode(&mut self, span: Span) -> Step {
-        let place = Place { offset: self.window.offset(), length: span.length, lines: self.window.lines };
-        let decoded = if self.window.is_utf8(span.length) {
-            self.decoder.decode(self.window.text(place.offset, place.length), &mut self.columns)
-        } else {
-            Err(Flaw::new("the text is not valid UTF-8. Save the file as UTF-8"))
-        };
-        self.window.advance(span);
-        match decoded {
-            Ok(Decoded::Record) => self.places.push(place),
-            Ok(Decoded::Nothing) => self.decoder.schema().root.truncate(&mut self.columns, self.places.len()),
-            Err(flaw) => {
-                self.decoder.schema().root.truncate(&mut self.columns, self.places.len());
-                return Step::Bad(place, flaw);
+        while self.places.len() < records
+            && self.window.offset() < offset
+            && self.columns.size() < bytes
+            && !self.window.is_finished()
+        {
+            let (ahead, ended) = self.window.ahead();
+            let span = match self.decoder.frame(ahead, ended) {
+                Framed::Record(span) if span.length <= self.window.limit => span,
+                Framed::Incomplete if !self.window.is_full() => return Ok(Step::NeedsInput),
+                Framed::Broken(problem) => return Ok(self.refuse_line(Some(problem))),
+                Framed::Record(_) | Framed::Incomplete => return Ok(self.refuse_line(None)),
+            };
+            let (offset, length, lines) = (self.window.offset(), span.length, self.window.lines);
+            let decoded = if self.window.is_utf8(length) {
+                self.decoder.decode(self.window.text(offset, length), &mut self.columns)
+            } else {
+                Err(Flaw::new("the text is not valid UTF-8. Save the file as UTF-8"))
+            };
+            self.window.advance(span);
+            if let Ok(Decoded::Record) = decoded {
+                self.places.push(Place { offset, length, lines });
+                continue;
+            }
+            self.decoder.schema().root.truncate(&mut self.columns, self.places.len());
+            if let Err(flaw) = decoded {
+                return Ok(Step::Bad(Place { offset, length, lines }, flaw));
             }
         }
-        Step::Moved
+        Ok(Step::Moved)
     }
 
     /// Gives up on a record whose end cannot be found. Only its first line is lost, and is skipped after the report,

@@ -60,7 +60,7 @@ impl Window {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn offset(&self) -> u64 {
         self.base + self.unread.start as u64
     }
@@ -77,20 +77,20 @@ impl Window {
         self.input.stored_bytes.is_none()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn is_finished(&self) -> bool {
         self.ended && self.unread.is_empty()
     }
 
     /// The longest good record, with its line end.
-    #[inline]
+    #[inline(always)]
     fn reach(&self) -> usize {
         self.limit + 2
     }
 
     /// What is unread, and whether the input ends there. It stops just beyond the limit, so that what is made of an
     /// overlong record does not depend on how much happens to be buffered.
-    #[inline]
+    #[inline(always)]
     pub fn ahead(&self) -> (&[u8], bool) {
         let unread = &self.buffer[self.unread.clone()];
         if unread.len() >= self.reach() { (&unread[..self.reach()], false) } else { (unread, self.ended) }
@@ -102,18 +102,19 @@ impl Window {
     }
 
     /// Text that has been in view since the last [`Self::fill`].
+    #[inline(always)]
     pub fn text(&self, offset: u64, length: usize) -> &[u8] {
         &self.buffer[(offset - self.base) as usize..][..length]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, span: Span) {
         self.unread.start += span.next;
         self.lines += span.lines;
     }
 
     /// Whether the next `length` bytes are UTF-8. All that is buffered is checked in one go.
-    #[inline]
+    #[inline(always)]
     pub fn is_utf8(&mut self, length: usize) -> bool {
         let end = self.unread.start + length;
         if end > self.checked {

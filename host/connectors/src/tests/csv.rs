@@ -158,6 +158,7 @@ fn times_are_read_only_in_forms_with_one_meaning() {
 
 #[test]
 fn other_scalars() {
+    assert_eq!(cell(int(), "\u{2212}4").clean(), json!([-4]));
     assert_eq!(cell(json!("bool"), "TRUE").clean(), json!([true]));
     assert_eq!(cell(json!("decimal"), " 0.10 ").clean(), json!(["0.10"]));
     assert_eq!(cell(json!("bytes"), "aGk=").clean(), json!(["hi"]));

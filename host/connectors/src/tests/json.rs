@@ -46,9 +46,9 @@ fn a_bad_line_names_its_path_and_leaves_nothing_in_the_columns() {
         (r#"{"id": 1.5}"#, "expected an integer, found the number 1.5"),
         (r#"{"id": -1}"#, "outside the range 0 to"),
         (r#"{"id": 18446744073709551616}"#, "outside the range 0 to"),
-        (r#"{"id": 1, "lines": []} x"#, "is not valid JSON: trailing characters at column 24"),
+        (r#"{"id": 1, "lines": []} x"#, "not valid JSON: trailing characters at column 24"),
         (r#"{"id": 1,"#, "on one line"),
-        ("[1]", "expected a JSON object, found an array"),
+        ("[1]", "expected a JSON object, found an array. JSON Lines has one object a line"),
     ] {
         let outcome = json_lines(&order(), &format!("{good}\n{line}\n{good}"));
         assert_says(outcome.complaint(), complaint);

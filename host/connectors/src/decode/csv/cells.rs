@@ -4,6 +4,7 @@
 
 use memchr::{memchr, memchr2_iter, memchr3};
 
+use super::mask::{BLOCK, matches};
 use crate::decode::{Framed, Span, line, line_ending_at};
 
 /// Bounds what a row of nothing but delimiters costs.
@@ -30,46 +31,45 @@ pub struct Row<'a> {
 
 impl Cells {
     /// With `trim`, spaces round a cell that has no quotes are dropped.
-    #[inline]
+    #[inline(always)]
     pub fn split(&mut self, text: &[u8], ended: bool, delimiter: u8, trim: bool) -> Framed {
-        self.ends.clear();
-        let length = memchr3(b'\n', b'\r', b'"', text).unwrap_or(text.len());
-        self.is_copied = trim || text.get(length) == Some(&b'"') || length >= MAX_CELLS;
-        if self.is_copied {
-            return self.split_slowly(text, ended, delimiter, trim).unwrap_or(Framed::Incomplete);
+        let plain = if trim { None } else { self.split_plain(text, delimiter) };
+        self.is_copied = plain.is_none();
+        match plain {
+            Some(length) => line_ending_at(text, length, ended).map_or(Framed::Incomplete, Framed::Record),
+            None => self.split_any(text, ended, delimiter, trim).unwrap_or(Framed::Incomplete),
         }
-        let Some(span) = line_ending_at(text, length, ended) else { return Framed::Incomplete };
-        self.find_delimiters(text, length, delimiter);
-        self.ends.push(length as u32);
-        Framed::Record(span)
     }
 
-    /// Compares eight bytes at a time: cells are too short for a search of their own to pay.
-    #[inline]
-    fn find_delimiters(&mut self, text: &[u8], length: usize, delimiter: u8) {
-        const LOW_BITS: u64 = u64::from_le_bytes([0x7f; 8]);
-        let pattern = u64::from_le_bytes([delimiter; 8]);
-        let (words, _) = text[..length.next_multiple_of(8).min(text.len())].as_chunks::<8>();
-        for (index, word) in words.iter().enumerate() {
-            let difference = u64::from_le_bytes(*word) ^ pattern;
-            let mut matches = !(((difference & LOW_BITS) + LOW_BITS) | difference | LOW_BITS);
-            while matches != 0 {
-                let at = 8 * index + matches.trailing_zeros() as usize / 8;
-                if at >= length {
-                    return;
-                }
-                self.ends.push(at as u32);
-                matches &= matches - 1;
+    /// The length of a row without quotes. It declines any other, and one that ends within a block of the text's end.
+    #[inline(always)]
+    fn split_plain(&mut self, text: &[u8], delimiter: u8) -> Option<usize> {
+        self.ends.clear();
+        let mut start = 0;
+        while self.ends.len() < MAX_CELLS - BLOCK {
+            let block = text[start..].first_chunk()?;
+            let stops = matches(block, [b'\n', b'\r', b'"']);
+            let up_to_first_stop = stops ^ stops.wrapping_sub(1);
+            let mut ends = (matches(block, [delimiter]) | stops) & up_to_first_stop;
+            while ends != 0 {
+                self.ends.push(start as u32 + ends.trailing_zeros());
+                ends &= ends - 1;
             }
+            if stops != 0 {
+                let length = start + stops.trailing_zeros() as usize;
+                return (text[length] != b'"').then_some(length);
+            }
+            start += BLOCK;
         }
-        self.ends.extend((8 * words.len()..length).filter(|&at| text[at] == delimiter).map(|at| at as u32));
+        None
     }
 
     /// `None` if the row is incomplete.
-    fn split_slowly(&mut self, text: &[u8], ended: bool, delimiter: u8, trim: bool) -> Option<Framed> {
+    fn split_any(&mut self, text: &[u8], ended: bool, delimiter: u8, trim: bool) -> Option<Framed> {
         let first_line = line(text, ended)?;
         let after_spaces = |at: usize| at + text[at..].iter().take_while(|&&it| it == b' ' && it != delimiter).count();
         let ends_cell = |byte: u8| byte == delimiter || byte == b'\n' || byte == b'\r';
+        self.ends.clear();
         self.unquoted.clear();
         let mut at = 0;
         loop {
@@ -118,7 +118,7 @@ impl Cells {
     }
 
     /// `text` starts as it did when it was split.
-    #[inline]
+    #[inline(always)]
     pub fn row<'a>(&'a self, text: &'a [u8]) -> Row<'a> {
         Row { text: if self.is_copied { &self.unquoted } else { text }, ends: &self.ends }
     }
@@ -130,12 +130,12 @@ impl Cells {
 
 impl<'a> Row<'a> {
     /// At least one.
-    #[inline]
+    #[inline(always)]
     pub fn len(&self) -> usize {
         self.ends.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cell(&self, index: usize) -> &'a [u8] {
         let start = if index == 0 { 0 } else { self.ends[index - 1] + 1 };
         &self.text[start as usize..self.ends[index] as usize]
@@ -145,9 +145,13 @@ impl<'a> Row<'a> {
         (0..self.len()).map(move |index| self.cell(index))
     }
 
+    #[inline(always)]
+    pub fn is_blank(&self) -> bool {
+        !self.cell(0).first().is_some_and(|&byte| byte > b' ') && self.filled_len() == 0
+    }
+
     /// The number of cells, not counting blank ones at the end.
-    #[inline]
     pub fn filled_len(&self) -> usize {
-        (0..self.len()).rfind(|&index| !self.cell(index).trim_ascii().is_empty()).map_or(0, |last| last + 1)
+        (0..self.len()).rfind(|&index| !self.cell(index).iter().all(u8::is_ascii_whitespace)).map_or(0, |last| last + 1)
     }
 }

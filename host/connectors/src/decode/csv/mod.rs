@@ -2,6 +2,7 @@
 
 mod cells;
 mod header;
+mod mask;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -101,7 +102,7 @@ impl Csv {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn push(&self, row: Row<'_>, columns: &mut Columns) -> Result<(), Flaw> {
         let width = self.width.unwrap_or(row.len());
         if row.len() != width && (row.len() < width || row.filled_len() > width) {
@@ -186,7 +187,7 @@ impl Csv {
     }
 
     /// A quick test that spares nearly every row the full one. A lone column's value may well be its name.
-    #[inline]
+    #[inline(always)]
     fn may_repeat_header(&self, row: Row<'_>) -> bool {
         let [_, .., last] = &self.header.names[..] else { return false };
         row.len() >= self.header.names.len()
@@ -199,16 +200,16 @@ impl Decoder for Csv {
         &self.options.schema
     }
 
-    #[inline]
+    #[inline(always)]
     fn frame(&mut self, text: &[u8], ended: bool) -> Framed {
         self.cells.split(text, ended, self.header.delimiter, self.header.padded)
     }
 
-    #[inline]
+    #[inline(always)]
     fn decode(&mut self, record: &[u8], columns: &mut Columns) -> Result<Decoded, Flaw> {
         let row = self.cells.row(record);
         // Quotes are the only way to write a lone empty value.
-        let is_blank = row.filled_len() == 0 && !(self.width == Some(1) && record.starts_with(b"\""));
+        let is_blank = row.is_blank() && !(self.width == Some(1) && record.starts_with(b"\""));
         if is_blank || (self.may_repeat_header(row) && self.repeats_header(row)) {
             return Ok(Decoded::Nothing);
         }
@@ -219,7 +220,7 @@ impl Decoder for Csv {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn is_ready(&self) -> bool {
         self.search.is_none()
     }
