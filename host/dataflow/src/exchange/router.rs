@@ -167,9 +167,14 @@ impl Router {
 
     fn deliver(&self, lane: usize, mut message: Message) -> Result<()> {
         let Lane { gate, channel, .. } = &self.lanes[lane];
+        let mut waited = false;
         while let Err(refused) = gate.offer(*channel, message, &self.waker) {
-            message = refused;
+            (message, waited) = (refused, true);
             self.mailbox.wait(None)?;
+        }
+        if waited {
+            // The wait may have used up a wake-up that was meant for the task's loop.
+            self.mailbox.notify();
         }
         Ok(())
     }
