@@ -63,6 +63,7 @@ def main(env: Env, args: Args) -> None:
         env.read(Files.csv(args.input, Departure).rate(args.rate))
         .id("departures")
         .event_time(lambda departure: departure.scheduled, lag=timedelta(minutes=args.lag_minutes))
+        .id("scheduled-time")
         .key_by(lambda departure: departure.origin)
         .window(Tumbling(timedelta(hours=1)))
         .late_to(late)

@@ -108,7 +108,7 @@ def sums(windows: WindowedStream[str, Row], args: Args) -> Stream[Windowed[str, 
 
 def time_windows(rows: KeyedStream[str, Row], assigner: Assigner, args: Args) -> Stream[str]:
     late = SideOutput[Row]("late")
-    firings = sums(rows.window(assigner).allowed_lateness(args.lateness).late_to(late), args).id("windows")
+    firings = sums(rows.window(assigner).allowed_lateness(args.lateness).late_to(late), args).id("window")
     lines = firings.map(lambda it: f"window,{it.key},{it.start},{it.end},{it.value.count},{it.value.sum}")
     lines = lines.union(firings.side_output(late).map(lambda row: f"late,{row.key},{row.ts},{row.value}"))
     return lines.union(second_stage(firings, args)) if args.scenario == "two-stage" else lines
@@ -141,7 +141,7 @@ def second_stage(firings: Stream[Windowed[str, Sum]], args: Args) -> Stream[str]
         firings.key_by(lambda firing: firing.value.count % 3)
         .window(Tumbling(args.size2))
         .aggregate(AnyOrderTotal if args.windows == "any-order" else Total)
-        .id("totals")
+        .id("second-window")
         .map(lambda it: f"total,{it.key},{it.start},{it.end},{it.value.windows},{it.value.count},{it.value.sum}")
     )
 
@@ -173,7 +173,7 @@ def run_of_rows(key: str, window: Window, rows: Iterator[Row], _: Context) -> It
 def count_windows(rows: KeyedStream[str, Row], args: Args) -> Stream[str]:
     windows = rows.window(Count(args.size, slide=args.slide))
     runs = windows.process(run_of_rows) if args.windows == "rows" else windows.aggregate(Run)
-    return runs.id("counts").map(
+    return runs.id("window").map(
         lambda it: f"count,{it.key},{it.value.first_ts},{it.value.last_ts},{it.value.count},{it.value.sum}"
     )
 
@@ -296,5 +296,5 @@ def scenario(rows: Stream[Row], args: Args) -> Stream[str]:
 
 def main(env: Env, args: Args) -> None:
     source = env.read(Files.csv(args.input, Row).rate(args.rate)).id("rows").parallelism(1)
-    lines = scenario(source.event_time(lambda row: row.ts, lag=args.lag), args)
+    lines = scenario(source.event_time(lambda row: row.ts, lag=args.lag).id("row-time"), args)
     lines.write(Files.text(args.output) if args.output else Print.text()).id("lines")

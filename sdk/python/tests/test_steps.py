@@ -24,8 +24,8 @@ from tidemill._time import MAX, MIN
 
 sys.modules.setdefault("wit_world.imports", MagicMock())
 
-from tidemill._runtime import core, host
-from tidemill._runtime.chain import Chain
+from tidemill._runtime import core, host  # noqa: E402
+from tidemill._runtime.chain import Chain  # noqa: E402
 
 
 class Driver:
