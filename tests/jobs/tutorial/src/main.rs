@@ -1,0 +1,3 @@
+//! The job of docs/rust/tutorial.md.
+
+include!(concat!(env!("OUT_DIR"), "/tutorial.rs"));
