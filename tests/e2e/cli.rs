@@ -52,7 +52,7 @@ fn a_wrong_command_line_exits_with_2() {
         (&["run", "--paralelism", "2", "job.wasm"], "--parallelism"),
         (&["run", "-p", "0", "job.wasm"], "1..=32768"),
         (&["new", "x", "--lang", "cobol"], "rust, python, ts"),
-        (&["rnu"], "'run'"),
+        (&["biuld"], "'build'"),
     ] {
         let ran = tidemill().args(args).fed(b"");
         assert!(ran.code == Some(2) && ran.stdout.is_empty() && ran.stderr.contains(cause), "{ran:?}");
@@ -85,7 +85,8 @@ fn what_is_not_a_job_is_refused() {
         (&b"hello"[..], "not WebAssembly"),
         (b"\0asm\x01\0\0\0", "core WebAssembly module"),
         (b"\0asm\x0d\0\x01\0", "not a Tidemill job"),
-        (b"\0asm\x0d\0\x01\0\x01\xff", "could not be compiled"),
+        (b"\0asm\x0d\0\x01\0\x01\xff", "is damaged"),
+        (b"\0asm\x0d\0\x01\0\x07\x02\x01\xff", "could not be compiled"),
     ] {
         tidemill().args(["run", &write(folder.path(), "job.wasm", bytes)]).fails_with(&["job.wasm", cause]);
     }
@@ -154,14 +155,14 @@ fn slots_share_the_managed_memory() {
 fn a_test_can_replace_sources_and_sinks() {
     let folder = tempdir().unwrap();
     let input = write(folder.path(), "in.jsonl", "\"a b\"\n\"b\\nb\"\n");
-    let source = format!("-Dpipeline.replace-source.read={input}");
-    let sink = format!("-Dpipeline.replace-sink.write={}/out", folder.path().display());
+    let source = format!("-Dpipeline.replace-source.lines={input}");
+    let sink = format!("-Dpipeline.replace-sink.counts={}/out", folder.path().display());
     let ran = run(&[&source, &sink], WORDCOUNT).args(["--input", "absent.txt"]).succeeds();
     assert_eq!(ran.stdout, "");
     assert_eq!(part_lines(folder.path().join("out")), [r#"["a",1]"#, r#"["b",3]"#]);
 
-    let mut unmatched = run(&["-Dpipeline.replace-source.lines=x"], WORDCOUNT);
-    unmatched.args(["--input", "absent.txt"]).fails_with(&["replace-source.lines", "The job has \"read\""]);
+    let mut unmatched = run(&["-Dpipeline.replace-source.text=x"], WORDCOUNT);
+    unmatched.args(["--input", "absent.txt"]).fails_with(&["replace-source.text", "The job has 'lines'"]);
 }
 
 #[test]
@@ -207,4 +208,11 @@ fn on_a_terminal_the_progress_line_gives_way_to_results() {
     assert!(screen.pop().unwrap().starts_with("departures finished in "), "{shown:?}");
     screen.sort_unstable();
     assert_eq!(screen, results);
+}
+
+#[test]
+fn the_manuals_plan_is_the_real_one() {
+    let plan = tidemill().args(["plan", "-p", "2", DEPARTURES]).succeeds().stdout;
+    let manual = fs::read_to_string(root().join("docs/cli.md")).unwrap();
+    assert!(manual.contains(&format!("$ tidemill plan -p 2 {DEPARTURES}\n{plan}```")), "{plan}");
 }

@@ -32,8 +32,8 @@ fn text(JobSpec { name, graph, .. }: &JobSpec) -> String {
         lines.push(format!("{:>3}. [{}] x{}{group}", index + 1, vertex.name, vertex.parallelism));
         for edge in graph.edges.iter().filter(|edge| edge.to == index) {
             let input = &graph.head(index).inputs[edge.input];
-            let mut line = format!("       {} from {}.", edge.partitioning, edge.from + 1);
-            line += &format!(" {}", graph.job.operators[input.from].name);
+            let sender = &graph.job.operators[input.from].name;
+            let mut line = format!("       {} from {sender} in chain {}", edge.partitioning, edge.from + 1);
             let remarks =
                 [(input.output > 0, "side output"), (input.port > 0, "second input"), (edge.combine, "combined")];
             line.extend(remarks.iter().filter(|(holds, _)| *holds).map(|(_, remark)| format!(", {remark}")));

@@ -7,6 +7,6 @@ pub struct PlanError(pub(crate) String);
 
 impl PlanError {
     pub(crate) fn at(index: usize, operator: &Operator, problem: impl std::fmt::Display) -> Self {
-        Self(format!("operator {:?} (number {index}) {problem}", operator.name))
+        Self(format!("operator '{}' (number {index}) {problem}", operator.name))
     }
 }

@@ -151,7 +151,7 @@ fn partitioning(job: &Job, nodes: &[Node], index: usize, input: &Input) -> Resul
     match input.partitioning {
         Some(Partitioning::Forward) if from != to => {
             let problem = format!(
-                "has parallelism {to} and its input {:?} has {from}. Forward partitioning does not allow change of \
+                "has parallelism {to} and its input '{}' has {from}. Forward partitioning does not allow change of \
                  parallelism: make them equal, or use rebalance or rescale",
                 job.operators[input.from].name
             );

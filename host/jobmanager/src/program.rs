@@ -18,7 +18,7 @@ pub enum Error {
     Sandbox(#[from] tidemill_sandbox::Error),
     #[error(transparent)]
     Plan(#[from] PlanError),
-    #[error("operator {operator:?} cannot start: {cause}")]
+    #[error("operator '{operator}' cannot start: {cause}")]
     Connector { operator: String, cause: tidemill_connectors::Error },
     /// A `pipeline.replace-*` key does not name exactly one operator.
     #[error("{0}")]

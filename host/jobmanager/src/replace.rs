@@ -35,7 +35,7 @@ pub fn sinks(plan: &mut Plan, folders: &BTreeMap<String, String>) -> Result<(), 
 fn find<'a>(plan: &'a mut Plan, role: &str, id: &str, fits: fn(&Kind) -> bool) -> Result<&'a mut Operator, Error> {
     let operators = plan.jobs.iter_mut().flat_map(|job| &mut job.operators);
     let mut candidates: Vec<_> = operators.filter(|operator| fits(&operator.kind)).collect();
-    let labels: Vec<_> = candidates.iter().map(|it| format!("{:?}", it.id.as_ref().unwrap_or(&it.name))).collect();
+    let labels: Vec<_> = candidates.iter().map(|it| format!("'{}'", it.id.as_ref().unwrap_or(&it.name))).collect();
     let has_id = |operator: &Operator| operator.id.as_deref() == Some(id);
     let by_id = candidates.iter().any(|operator| has_id(operator));
     candidates.retain(|operator| if by_id { has_id(operator) } else { operator.name == id });

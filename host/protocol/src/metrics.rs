@@ -17,7 +17,7 @@ pub struct Metrics {
     pub far_future: u64,
     /// The least of those that have one.
     pub watermark: Option<i64>,
-    /// The size of the input, if all of it is known. It is 0 for a task that has no source.
+    /// The size of the input, if all of it is known. It is 0 for a task that has no split.
     pub input_bytes: Option<u64>,
     pub input_bytes_read: u64,
 }

@@ -62,7 +62,7 @@ impl Launch<'_> {
         });
         if let Err(error) = started {
             let chain = &job.graph.vertices[id.subtask.vertex].name;
-            let cause = format!("cannot start a thread for {chain:?}: {error}. Lower the job's parallelism");
+            let cause = format!("cannot start a thread for '{chain}': {error}. Lower the job's parallelism");
             tell(News::Ended(Outcome::Failed(cause)));
         }
     }

@@ -75,7 +75,7 @@ struct TaskManager {
 struct Running {
     control: TaskControl,
     slot: Allocation,
-    has_source: bool,
+    has_splits: bool,
 }
 
 impl TaskManager {
@@ -122,8 +122,8 @@ impl TaskManager {
                 continue;
             };
             let control = TaskControl::default();
-            let has_source = job.graph.head(id.subtask.vertex).kind.is_source();
-            self.tasks.insert(id, Running { control: control.clone(), slot: spec.slot, has_source });
+            let has_splits = !spec.splits.is_empty();
+            self.tasks.insert(id, Running { control: control.clone(), slot: spec.slot, has_splits });
             let (exchange, console, news) = (exchange.clone(), self.console.clone(), self.news.clone());
             Launch { id, job: &job, spec, package, exchange, budget, control, console, news }.start();
         }
@@ -182,7 +182,7 @@ impl Running {
             dead_letters: metrics.dead_letters,
             far_future: metrics.far_future,
             watermark: metrics.watermark,
-            input_bytes: if self.has_source { metrics.input_bytes } else { Some(0) },
+            input_bytes: if self.has_splits { metrics.input_bytes } else { Some(0) },
             input_bytes_read: metrics.input_bytes_read,
         }
     }

@@ -113,7 +113,7 @@ fn identity<'a>(operator: &'a Operator, ids: &mut HashSet<&'a str>) -> Check {
     name("a slot-sharing group with a name", operator.slot_sharing_group.as_deref())?;
     name("an id", operator.id.as_deref())?;
     if let Some(id) = &operator.id {
-        require!(ids.insert(id), "has the id {id:?}, as an earlier operator does. Give each its own");
+        require!(ids.insert(id), "has the id '{id}', as an earlier operator does. Give each its own");
     }
     Ok(())
 }

@@ -87,12 +87,12 @@ fn states(states: &[State], keyed: bool) -> Check {
     for state in states {
         name("a state with a name", Some(&state.name))?;
         let name = &state.name;
-        require!(names.insert(name), "has two states named {name:?}. Rename one");
+        require!(names.insert(name), "has two states named '{name}'. Rename one");
         let per_key = matches!(state.kind, StateKind::Value | StateKind::List | StateKind::Map);
-        require!(keyed || !per_key, "has no keys, but its state {name:?} is kept by key. Key the stream first");
+        require!(keyed || !per_key, "has no keys, but its state '{name}' is kept by key. Key the stream first");
         if let Some(ttl) = state.ttl {
-            require!(per_key, "has a TTL on {name:?}, but only keyed state can expire. Remove the TTL");
-            positive(&format!("a state {name:?} with a TTL"), ttl.duration)?;
+            require!(per_key, "has a TTL on '{name}', but only keyed state can expire. Remove the TTL");
+            positive(&format!("a state '{name}' with a TTL"), ttl.duration)?;
         }
         state.key.iter().try_for_each(value_type)?;
         stored(state.codec, &state.value)?;
@@ -129,7 +129,7 @@ fn value_type(root: &Type) -> Check {
                 for field in fields {
                     require!(
                         names.insert(&field.name),
-                        "has a type with two fields named {:?}. Rename one",
+                        "has a type with two fields named '{}'. Rename one",
                         field.name
                     );
                     pending.push((&field.value, depth + 1));

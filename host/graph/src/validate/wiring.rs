@@ -15,11 +15,11 @@ pub fn inputs(operator: &Operator, earlier: &[Operator]) -> Check {
         let Input { from, output, port, .. } = *input;
         require!(from < earlier.len(), "reads operator number {from}, which does not come before it. Reorder them");
         let Operator { name, kind: upstream, .. } = &earlier[from];
-        require!(!matches!(upstream, Kind::Sink(_)), "reads {name:?}, which is a sink. Read the sink's input instead");
+        require!(!matches!(upstream, Kind::Sink(_)), "reads '{name}', which is a sink. Read the sink's input instead");
         let last = last_output(upstream);
         require!(
             output <= last,
-            "reads output {output} of {name:?}, whose last output is {last}. Read one that it has"
+            "reads output {output} of '{name}', whose last output is {last}. Read one that it has"
         );
         require!(port < ports, "has an input on port {port}, and its last port is {}. Use one that it has", ports - 1);
         keying(kind, input, name)?;
@@ -50,9 +50,9 @@ fn keying(kind: &Kind, input: &Input, from: &str) -> Check {
     let hashed = input.partitioning == Some(Partitioning::Hash);
     if kind.is_keyed() {
         let broadcast = matches!(kind, Kind::Process(_)) && input.is_broadcast_port();
-        require!(hashed || broadcast, "is keyed, but its input from {from:?} is not. Key that stream first");
+        require!(hashed || broadcast, "is keyed, but its input from '{from}' is not. Key that stream first");
     } else {
-        require!(!hashed, "has no keys, but its input from {from:?} is keyed. Use a keyed operator, or drop the key");
+        require!(!hashed, "has no keys, but its input from '{from}' is keyed. Use a keyed operator, or drop the key");
     }
     Ok(())
 }
@@ -69,7 +69,7 @@ pub fn event_time(job: &Job, operator: &Operator, timed: &[bool]) -> Check {
     for input in operator.inputs.iter().filter(|input| !input.is_broadcast_port()) {
         require!(
             timed[input.from],
-            "{need}, but records from {:?} have no event time. Assign event time to each source that feeds it",
+            "{need}, but records from '{}' have no event time. Assign event time to each source that feeds it",
             job.operators[input.from].name
         );
     }
@@ -90,7 +90,7 @@ pub fn broadcast_wait(job: &Job, operator: &Operator) -> Check {
     for (index, source) in job.operators.iter().enumerate().filter(|(_, it)| it.kind.is_source()) {
         require!(
             !(keyed[index] && broadcast[index]),
-            "waits for its broadcast input, but {:?} feeds both inputs, so the wait would never end. \
+            "waits for its broadcast input, but '{}' feeds both inputs, so the wait would never end. \
              Read the broadcast records with a source of their own",
             source.name
         );

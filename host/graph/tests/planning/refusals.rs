@@ -5,7 +5,7 @@ use super::*;
 fn refused(operators: &[Value], cause: &str) {
     let operators = [&[source("src"), clock(0)], operators].concat();
     let error = plan(&operators).unwrap_err().to_string();
-    let name = operators.last().unwrap()["name"].to_string();
+    let name = format!("operator '{}'", operators.last().unwrap()["name"].as_str().unwrap());
     assert!(error.contains(&name) && error.contains(cause), "{error}");
 }
 
@@ -79,10 +79,10 @@ fn types_states_and_ids() {
     refused(&[source("s").with("kind/source/type", json!({"list": {"int": {"bits": 65}}}))], "65 bits");
     let deep = (0..32).fold(json!("bool"), |inner, _| json!({"list": inner}));
     refused(&[source("s").with("kind/source/type", deep)], "nested over 32");
-    refused(&[source("s1").with("id", "x"), source("s2").with("id", "x")], "the id \"x\"");
+    refused(&[source("s1").with("id", "x"), source("s2").with("id", "x")], "the id 'x'");
 
     let with_states = |states: Vec<Value>| [process(json!([by("hash", 1)]), json!({"states": states}))];
-    refused(&with_states(vec![state("n"), state("n")]), "two states named \"n\"");
+    refused(&with_states(vec![state("n"), state("n")]), "two states named 'n'");
     refused(&with_states((0..256).map(|n| state(&n.to_string())).collect()), "at most 255");
     refused(&with_states(vec![state("n").with("codec", "text")]), "text codec");
     refused(&with_states(vec![state("n").with("ttl", json!({"duration": 0, "time": "event"}))]), "TTL of 0");
@@ -91,8 +91,8 @@ fn types_states_and_ids() {
 
 #[test]
 fn time_is_needed_on_every_keyed_input() {
-    refused(&[map("a", json!([0, 1])), window(2, json!({"tumbling": {"size": 1}}))], "from \"a\" have no event time");
-    refused(&[join(json!([by("hash", 1), by("hash", 0).with("port", 1)]), 0)], "from \"src\" have no event time");
+    refused(&[map("a", json!([0, 1])), window(2, json!({"tumbling": {"size": 1}}))], "from 'a' have no event time");
+    refused(&[join(json!([by("hash", 1), by("hash", 0).with("port", 1)]), 0)], "from 'src' have no event time");
     let expiring = state("n").with("ttl", json!({"duration": 1, "time": "event"}));
     refused(&[process(json!([by("hash", 0)]), json!({"states": [expiring]}))], "expires by event time");
 }
@@ -102,6 +102,6 @@ fn a_wait_for_a_broadcast_must_be_able_to_end() {
     let waiting = |inputs| process(inputs, json!({"wait-for-broadcast": "end"}));
     let inputs = |rules| json!([by("hash", 1), by("broadcast", rules).with("port", 1)]);
     refused(&[waiting(json!([by("hash", 1)]))], "but has none");
-    refused(&[waiting(inputs(0))], "\"src\" feeds both inputs");
+    refused(&[waiting(inputs(0))], "'src' feeds both inputs");
     plan(&[source("src"), clock(0), source("rules"), waiting(inputs(2))]).unwrap();
 }

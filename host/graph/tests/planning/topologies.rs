@@ -68,5 +68,5 @@ fn chains_edges_subtasks_and_slots_are_flinks() {
 #[test]
 fn forward_cannot_change_parallelism() {
     let error = plan(&topology(20)).unwrap_err().to_string();
-    assert!(error.contains(flink::REFUSAL) && error.contains("\"a\""), "{error}");
+    assert!(error.contains(flink::REFUSAL) && error.contains("'a'"), "{error}");
 }

@@ -166,7 +166,7 @@ impl JobMaster {
             // This is the first cause only if the JobMaster did not ask for it.
             TaskState::Ended(Outcome::Cancelled) => {
                 let chain = &self.spec.graph.vertices[id.subtask.vertex].name;
-                let cause = format!("a TaskManager cancelled {chain:?}, as it does when it loses the JobManager");
+                let cause = format!("a TaskManager cancelled '{chain}', as it does when it loses the JobManager");
                 self.stop(Outcome::Failed(cause), effects);
             }
             TaskState::Ended(cause) => self.stop(cause, effects),
