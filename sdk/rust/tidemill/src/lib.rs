@@ -69,3 +69,7 @@ impl<T: Record + Eq + Hash> Key for T {}
 pub mod __private {
     pub use crate::entry::{Main, Outcome, Refusal, explain_native_run, refuse_arguments};
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../../docs/rust/api.md")]
+struct ApiPage;

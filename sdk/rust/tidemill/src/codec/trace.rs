@@ -149,8 +149,11 @@ impl Tracer {
     }
 
     fn leaf(&self, leaf: Type) -> Traced {
-        let others = [json!(1), json!(0), json!(true), json!(null), json!([]), json!({})];
-        let sample = STRINGS.into_iter().map(Value::from).chain(others).find(|sample| self.accepts(sample));
+        // A type that holds only itself reads anything but null for ever.
+        let null = (leaf == Type::Any).then_some(Value::Null);
+        let others = [json!(1), json!(0), json!(true), json!([]), json!({})];
+        let mut samples = null.into_iter().chain(STRINGS.map(Value::from)).chain(others);
+        let sample = samples.find(|sample| self.accepts(sample));
         (leaf, sample)
     }
 

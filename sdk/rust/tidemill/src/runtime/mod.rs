@@ -6,10 +6,15 @@ pub mod combiner;
 #[cfg(target_family = "wasm")]
 mod component;
 pub mod frame;
+#[cfg(not(target_family = "wasm"))]
+#[path = "no_host.rs"]
+pub mod host;
 pub mod input;
 pub mod output;
 pub mod report;
 pub mod task;
+#[cfg(test)]
+mod tests;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -70,34 +75,4 @@ pub fn fail(message: &str) -> ! {
 #[cold]
 pub fn unexpected(step: Step) -> ! {
     fail(&format!("the host sent step {} to an operator that does not take it", step.op))
-}
-
-/// A job compiled for its tests has no host.
-#[cfg(not(target_family = "wasm"))]
-pub mod host {
-    const ABSENT: &str = "only `tidemill run` can run a job's operators";
-
-    pub fn emit(_: u32, _: &mut Vec<u8>) {
-        panic!("{ABSENT}")
-    }
-
-    pub fn report(_: &mut Vec<u8>) {
-        panic!("{ABSENT}")
-    }
-
-    pub fn get(_: u32, _: u8, _: Vec<u8>, _: i64) -> Option<Vec<u8>> {
-        panic!("{ABSENT}")
-    }
-
-    pub fn scan(_: u32, _: u8, _: Vec<u8>, _: bool, _: u32, _: i64) -> Vec<u8> {
-        panic!("{ABSENT}")
-    }
-
-    pub fn more_rows() -> Vec<u8> {
-        panic!("{ABSENT}")
-    }
-
-    pub fn fail(_: Option<u32>, message: &str) -> ! {
-        panic!("{message}")
-    }
 }
