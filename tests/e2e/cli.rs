@@ -216,3 +216,19 @@ fn the_manuals_plan_is_the_real_one() {
     let manual = fs::read_to_string(root().join("docs/cli.md")).unwrap();
     assert!(manual.contains(&format!("$ tidemill plan -p 2 {DEPARTURES}\n{plan}```")), "{plan}");
 }
+
+#[test]
+fn every_job_of_a_package_is_run_and_summed_up() {
+    let ran = run(&[], "tests/jobs/features").arg("two-jobs").succeeds();
+    assert_eq!(sorted_lines(&ran.stdout), ["1", "2"]);
+    assert!(ran.stderr.contains("one finished in ") && ran.stderr.contains("two finished in "), "{}", ran.stderr);
+}
+
+#[test]
+fn the_summary_counts_dead_letters_and_far_future_timestamps() {
+    let mut copy = run(&[], "tests/jobs/copy");
+    let ran = copy.args(["--input", "-", "--from", "json-lines", "--on-bad-record", "dead-letter"]).fed(b"{\n[\n");
+    assert!(ran.code == Some(0) && ran.stderr.ends_with(" 0 skipped, 2 dead letters\n"), "{ran:?}");
+    let ran = run(&[], "tests/jobs/features").arg("max-ahead").succeeds();
+    assert!(ran.stderr.ends_with(" 1 far-future timestamp\n"), "{}", ran.stderr);
+}

@@ -2,6 +2,8 @@
 
 mod launch;
 mod slots;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 

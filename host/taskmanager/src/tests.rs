@@ -1,0 +1,74 @@
+//! The test plays the JobManager. Real tasks are run by the end-to-end tests.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidemill_graph::{JobGraph, PlanOptions, Subtask};
+use tidemill_protocol::{JobId, JobSpec, LinkToTaskManager, TaskSpec, in_memory};
+use tidemill_sandbox::Compiler;
+use tokio::runtime::Handle;
+
+use super::*;
+
+const SLOT: Allocation = Allocation { job: JobId([1; 16]), number: 1 };
+
+async fn registered(timeout: Duration) -> LinkToTaskManager {
+    let compiler = Compiler { program: "unused".into(), args: Vec::new() };
+    let options = Options {
+        slots: 2,
+        managed_memory: None,
+        heartbeats: Heartbeats { interval: Duration::from_millis(1), timeout },
+        sandbox: Sandbox::new("unused".into(), compiler, Handle::current()).unwrap(),
+        console: Arc::new(|_, _| {}),
+    };
+    let (theirs, mut ours) = in_memory();
+    tokio::spawn(serve(options, theirs));
+    assert_eq!(ours.incoming.recv().await, Some(ToJobManager::Register(vec![None, None])));
+    ours
+}
+
+async fn ask(link: &mut LinkToTaskManager, message: ToTaskManager) -> ToJobManager {
+    link.outgoing.send(message).unwrap();
+    link.incoming.recv().await.unwrap()
+}
+
+#[tokio::test]
+async fn a_slot_is_offered_reported_and_freed() {
+    let link = &mut registered(Duration::MAX).await;
+    let (request, held) = (|allocation| ToTaskManager::RequestSlot { slot: 1, allocation }, vec![None, Some(SLOT)]);
+    assert_eq!(ask(link, request(SLOT)).await, ToJobManager::OfferSlot(SLOT));
+    assert_eq!(ask(link, request(Allocation { number: 2, ..SLOT })).await, ToJobManager::Slots(held.clone()));
+    assert_eq!(ask(link, ToTaskManager::Heartbeat).await, ToJobManager::Heartbeat { slots: held, tasks: Vec::new() });
+    assert_eq!(ask(link, ToTaskManager::FreeSlot(SLOT)).await, ToJobManager::Slots(vec![None, None]));
+}
+
+#[tokio::test]
+async fn a_task_whose_package_is_missing_fails() {
+    let job = r#"{"operators": [{"name": "source", "kind": {"job-source": {"splits": []}}}]}"#;
+    let job = JobSpec {
+        name: "test".into(),
+        package: [0xab; 32],
+        args: Vec::new(),
+        plan: "".into(),
+        place: 0,
+        graph: JobGraph::new(serde_json::from_str(job).unwrap(), &PlanOptions::default()).unwrap().into(),
+        batch_records: 1,
+        buffer_timeout: Duration::ZERO,
+    };
+    let task = TaskSpec { subtask: Subtask { vertex: 0, index: 0 }, slot: SLOT, splits: Vec::new(), readers: 0 };
+    let deployment = Deployment { attempt: Attempt { job: SLOT.job, number: 1 }, job: job.into(), tasks: vec![task] };
+    let answer = ask(&mut registered(Duration::MAX).await, ToTaskManager::Deploy(deployment)).await;
+    let ToJobManager::Task { state: TaskState::Ended(Outcome::Failed(cause)), .. } = answer else {
+        panic!("{answer:?}")
+    };
+    assert!(cause.contains("does not have the package abab"), "{cause}");
+}
+
+#[tokio::test]
+async fn it_leaves_a_job_manager_that_is_silent_or_gone() {
+    assert_eq!(registered(Duration::from_millis(5)).await.incoming.recv().await, None);
+
+    let LinkToTaskManager { outgoing, mut incoming } = registered(Duration::MAX).await;
+    drop(outgoing);
+    assert_eq!(incoming.recv().await, None);
+}
