@@ -40,15 +40,6 @@ impl Fingerprint {
         Ok(())
     }
 
-    /// Adds the name and contents of each of the folder's [`files`].
-    pub fn folder(&mut self, folder: &Path, keep: impl Fn(&Path) -> bool) -> Result<()> {
-        for name in files(folder, keep)? {
-            self.bytes(name.as_os_str().as_encoded_bytes());
-            self.file(&folder.join(name))?;
-        }
-        Ok(())
-    }
-
     pub fn finish(&self) -> String {
         short_hash(self.0.finalize())
     }
@@ -109,7 +100,11 @@ mod tests {
             fs::write(path, contents).unwrap();
         }
         let mut fingerprint = Fingerprint::new(Language::Python);
-        fingerprint.folder(folder.path(), |file| file.extension().is_some_and(|extension| extension == "py")).unwrap();
+        let is_python = |file: &Path| file.extension().is_some_and(|extension| extension == "py");
+        for name in super::files(folder.path(), is_python).unwrap() {
+            fingerprint.text(name.to_str().unwrap());
+            fingerprint.file(&folder.path().join(name)).unwrap();
+        }
         fingerprint.finish()
     }
 
