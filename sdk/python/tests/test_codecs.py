@@ -160,6 +160,11 @@ def test_keys_are_those_of_every_sdk():
         assert repr(keys.decoder(ANY)(data)) == repr(key)
 
 
+@pytest.mark.parametrize("batch", [["a", "", "é\2"], ["a", "\1"], ["\0", "a"], [1, True], [(1,), (True,)], ["a", 1]])
+def test_keys_in_a_batch_are_as_they_are_alone(batch):
+    assert keys.encoder(ANY)(batch) == [keys.encode(key) for key in batch]
+
+
 def test_a_key_of_a_known_type_comes_back_as_that_type():
     key = (Day(date(1969, 1, 1), Colour.RED), NOON.replace(microsecond=0), UUID(int=1), None)
     shape = shape_of(tuple[Day, datetime, UUID, Any])

@@ -250,6 +250,18 @@ def test_a_windows_rows_keep_their_types_across_pages(project):
     assert sorted(lines) == ['[5,"1970-01-01T01:00:00Z",1]', "true"]
 
 
+def test_a_window_function_has_side_outputs_beside_its_late_rows(project):
+    lines = project.run("""
+        late, sizes = SideOutput("late"), SideOutput("sizes")
+
+        def main(env):
+            windows = env.from_iter([1, 2, 50, 3]).event_time(int).key_by(bool).window(Tumbling(10)).late_to(late)
+            fired = windows.process(lambda key, window, rows, ctx: ctx.emit_to(sizes, (ctx.timestamp, len([*rows]))))
+            fired.side_output(sizes).union(fired.side_output(late)).print()
+    """)
+    assert sorted(lines) == ["3", "[59,1]", "[9,2]"]
+
+
 def test_a_joins_late_rows_go_to_their_side_outputs(project):
     lines = project.run("""
         def main(env):

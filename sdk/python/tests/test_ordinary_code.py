@@ -128,11 +128,11 @@ def test_memory_levels_off_over_ten_million_records(project):
                 self.seen = MapState("seen", int, str)
 
             def on_record(self, n, ctx):
-                if n % 100 == 0:
-                    self.seen[0] = "x" * 1000
+                if n % 1000 == 0:
+                    self.seen[0] = "x" * 10_000
                     cycle = [self.seen[0], *self.seen.items()]
                     cycle.append(cycle)
-                    yield 1
+                    return [1]
 
         def main(env):
             keyed = env.from_iter(range(10**7)).key_by(lambda n: n & 255)
@@ -140,4 +140,4 @@ def test_memory_levels_off_over_ten_million_records(project):
             ones.window(EndOfInput()).count().map(lambda it: it.value).print()
     """
     settings = ["taskmanager.memory.managed.size=128m", "taskmanager.numberOfTaskSlots=1"]
-    assert project.run(source, settings=settings) == ["100000"]
+    assert project.run(source, settings=settings) == ["10000"]

@@ -12,6 +12,8 @@ Duration: TypeAlias = timedelta | int
 MIN = -(2**63)
 MAX = 2**63 - 1
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EXACT_SECONDS = 2**32
+"""Within this many seconds of 1970 a float holds every microsecond, and is the fastest way to a datetime."""
 _MILLISECOND = timedelta(milliseconds=1)
 
 
@@ -26,7 +28,9 @@ def to_millis(time: Time) -> int:
 
 def to_datetime(millis: int) -> datetime:
     """The moment that many milliseconds after 1970, in UTC."""
-    return EPOCH + timedelta(0, 0, 0, millis)
+    if -EXACT_SECONDS < (seconds := millis / 1000) < EXACT_SECONDS:
+        return datetime.fromtimestamp(seconds, UTC)
+    return EPOCH + timedelta(milliseconds=millis)
 
 
 def span(duration: Duration) -> int:

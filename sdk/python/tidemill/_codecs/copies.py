@@ -1,7 +1,7 @@
 """Copies of records. Records move in batches, so one that user code may still change is copied as it is emitted."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -33,22 +33,29 @@ def has_only_fields(cls: type) -> bool:
 
 
 @per_class
-def assembler(cls: Any) -> Callable[..., Any]:
-    """A function from the fields of a dataclass to an instance, which runs none of the class's own code."""
-    names = field_names(cls)
-    places = [f"_{place}" for place in range(len(names))]
-    return _compile(cls, ", ".join(places), [(name, "", place) for name, place in zip(names, places, strict=True)])
+def assembler(cls: Any) -> Callable[[Iterable[tuple[Any, ...]]], list[Any]]:
+    """A function from rows of a dataclass's fields to instances, which runs none of the class's own code."""
+    places = {name: f"_{place}" for place, name in enumerate(field_names(cls))}
+    body = ["made = new(cls)", *(_assignment(cls, *pair) for pair in places.items()), "every.append(made)"]
+    loop = f"for [{', '.join(places.values())}] in given: {'; '.join(body)}"
+    return generate(cls, "every = []", loop, "return every")
 
 
-def _compile(cls: Any, parameters: str, fields: list[tuple[str, str, str]]) -> Callable[..., Any]:
-    # Generated, as `dataclasses` does it, because a loop over the fields costs several times as much.
-    direct = cls.__setattr__ is object.__setattr__
-    lines = [f"def make({parameters}):", "made = new(cls)"]
-    for name, first, value in fields:
-        lines += [first, f"made.{name} = {value}" if direct else f"put(made, {name!r}, {value})"]
+def _copier(cls: Any) -> Callable[[Any], Any]:
+    copied = "field if type(field) in same else snapshot(field)"
+    lines = [f"field = given.{name}; {_assignment(cls, name, copied)}" for name in field_names(cls)]
+    return generate(cls, "made = new(cls)", *lines, "return made")
+
+
+def _assignment(cls: Any, name: str, value: str) -> str:
+    return f"made.{name} = {value}" if cls.__setattr__ is object.__setattr__ else f"put(made, {name!r}, {value})"
+
+
+def generate(cls: Any, *lines: str) -> Callable[[Any], Any]:
+    """A function of `given`. Generated, as in `dataclasses`, since a loop over fields is several times slower."""
     scope = {"cls": cls, "new": object.__new__, "put": object.__setattr__, "same": IMMUTABLE, "snapshot": snapshot}
-    exec(compile("\n    ".join([*lines, "return made"]), __file__, "exec"), scope)
-    return scope["make"]  # type: ignore[no-any-return]
+    exec(compile("\n    ".join(["def generated(given):", *lines]), __file__, "exec"), scope)
+    return scope["generated"]  # type: ignore[no-any-return]
 
 
 class _Copiers(dict[type, Callable[[Any], Any]]):
@@ -63,8 +70,7 @@ class _Copiers(dict[type, Callable[[Any], Any]]):
         elif is_named_tuple(cls):
             self[cls] = lambda value: cls._make(_list(value))
         elif is_record(cls):
-            copied = "field if type(field) in same else snapshot(field)"
-            fields_only = _compile(cls, "old", [(name, f"field = old.{name}", copied) for name in field_names(cls)])
+            fields_only = _copier(cls)
             self[cls] = fields_only if has_only_fields(cls) else with_attributes
         else:
             self[cls] = copy.deepcopy

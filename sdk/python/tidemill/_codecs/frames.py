@@ -3,8 +3,8 @@
 import struct
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any, Literal
 
 SEND_BYTES = 256 * 1024
@@ -36,30 +36,30 @@ def numbers(column: memoryview, code: Literal["B", "I", "q", "Q", "d", "?"]) -> 
     return column.cast(code).tolist()
 
 
-def pack(code: str, values: Iterable[int]) -> bytes:
-    return array(code, values).tobytes()
+def pack(code: str, values: Sequence[int]) -> bytes:
+    return struct.pack(f"<{len(values)}{code}", *values)
 
 
 def blobs(ends: memoryview, data: memoryview) -> list[bytes]:
-    whole = bytes(data)
-    return [whole[start:end] for start, end in pairwise([0, *numbers(ends, "I")])]
+    whole, start = bytes(data), 0
+    return [whole[start : (start := end)] for end in numbers(ends, "I")]
 
 
 def texts(ends: memoryview, data: memoryview) -> list[str]:
-    whole = str(data, "utf-8")
+    whole, start = str(data, "utf-8"), 0
     if not whole.isascii():
         return list(map(bytes.decode, blobs(ends, data)))
-    return [whole[start:end] for start, end in pairwise([0, *numbers(ends, "I")])]
+    return [whole[start : (start := end)] for end in numbers(ends, "I")]
 
 
 def pack_blobs(values: Sequence[bytes]) -> tuple[bytes, bytes]:
-    return pack("I", accumulate(map(len, values))), b"".join(values)
+    return array("I", accumulate(map(len, values))).tobytes(), b"".join(values)
 
 
 def cuts(most: int, keys: Sequence[bytes], values: Sequence[bytes]) -> Iterator[slice]:
     """Parts entries into runs that are small enough to send. `keys` may be empty."""
     count = len(values)
-    if count <= most and sum(map(len, values)) + sum(map(len, keys)) <= SEND_BYTES:
+    if count <= most and len(b"".join(values)) + len(b"".join(keys)) <= SEND_BYTES:
         yield slice(0, count)
         return
     sizes = map(int.__add__, map(len, keys), map(len, values)) if keys else map(len, values)
@@ -74,11 +74,11 @@ def cuts(most: int, keys: Sequence[bytes], values: Sequence[bytes]) -> Iterator[
 class Blobs:
     """Blobs that are cut out only when asked for."""
 
-    __slots__ = ("_data", "_ends")
+    __slots__ = ("_data", "_starts")
 
     def __init__(self, ends: memoryview, data: memoryview) -> None:
-        self._ends = ends.cast("I")
-        self._data = data
+        self._starts = memoryview(bytes(4) + ends).cast("I")
+        self._data = bytes(data)
 
     def __getitem__(self, place: int) -> bytes:
-        return bytes(self._data[self._ends[place - 1] if place else 0 : self._ends[place]])
+        return self._data[self._starts[place] : self._starts[place + 1]]

@@ -136,7 +136,9 @@ def encoder(shape: Shape) -> Callable[[list[Any]], list[bytes]]:
     cached = _Cache().__getitem__
 
     def encode_all(keys: list[Any]) -> list[bytes]:
-        kinds = set(map(type, keys))
+        kinds = {type(key) for key in keys}
+        if kinds == {str} and "\0" not in (joined := "".join(keys)) and "\1" not in joined:
+            return ("\2" + "\0\1\2".join(keys) + "\0").encode().split(b"\1")
         if kinds == {tuple}:
             kinds = set(map(type, chain.from_iterable(keys)))
         if kinds <= _CACHEABLE:

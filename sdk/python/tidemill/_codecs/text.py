@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import lru_cache
 from json.encoder import encode_basestring, encode_basestring_ascii
 from math import isfinite
 from operator import attrgetter
@@ -17,6 +18,8 @@ from uuid import UUID
 from .shapes import field_names, is_record, label
 
 _BARE = {NoneType, bool, int, str}
+_TWO = [f"{number:02}" for number in range(60)]
+_day = lru_cache(maxsize=256)(date.isoformat)
 
 
 def dumper(*, ascii_only: bool) -> Callable[[Any], str]:
@@ -30,9 +33,11 @@ _dumps = dumper(ascii_only=False)
 
 
 def rfc3339(value: datetime) -> str:
-    if value.tzinfo is UTC:
-        return value.isoformat()[:-6] + "Z"
-    return value.isoformat() if value.tzinfo else value.isoformat() + "Z"
+    if value.tzinfo is not UTC and value.tzinfo is not None:
+        return value.isoformat()
+    # `isoformat` goes through the C library's printf, which takes several times as long.
+    fraction = f".{value.microsecond:06}" if value.microsecond else ""
+    return f"{_day(value.date())}T{_TWO[value.hour]}:{_TWO[value.minute]}:{_TWO[value.second]}{fraction}Z"
 
 
 def plain(value: Any) -> Any:
@@ -71,7 +76,7 @@ def encode(values: Sequence[Any]) -> list[bytes]:
 
 def _texts(column: Sequence[Any]) -> Any:
     """Each value's JSON. Records of one type are written a field at a time, which leaves the loops to C."""
-    kinds = set(map(type, column))
+    kinds = {type(value) for value in column}
     cls: Any = next(iter(kinds)) if len(kinds) == 1 else object
     if cls is str:
         return map(encode_basestring, column)

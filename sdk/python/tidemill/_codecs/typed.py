@@ -1,16 +1,17 @@
 """A source's records, from the columns of a typed frame."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, date, datetime, timedelta
+from functools import cache
 from itertools import repeat
 from operator import truediv
 from typing import Any, TypeAlias
 
-from .._time import EPOCH
+from .._time import EPOCH, EXACT_SECONDS
 from . import frames, stored
+from .copies import generate
 from .shapes import Shape
-from .wire import EXACT_SECONDS
 
 Places: TypeAlias = list[int] | None
 Pick: TypeAlias = Callable[[Places], list[Any]]
@@ -76,10 +77,15 @@ class Reader:
         return frames.texts(self._next(), self._next())
 
     def _datetimes(self, micros: list[int]) -> list[datetime]:
-        if micros and min(micros) > -EXACT_SECONDS * 10**6 and max(micros) < EXACT_SECONDS * 10**6:
-            moments = list(map(datetime.fromtimestamp, map(truediv, micros, repeat(1e6)), repeat(UTC)))
+        # A datetime is dear to make, and in a busy stream many records have the same one.
+        distinct = list(dict.fromkeys(micros))
+        if distinct and min(distinct) > -EXACT_SECONDS * 10**6 and max(distinct) < EXACT_SECONDS * 10**6:
+            moments = list(map(datetime.fromtimestamp, map(truediv, distinct, repeat(1e6)), repeat(UTC)))
         else:
-            moments = [EPOCH + timedelta(0, 0, each) for each in micros]
+            moments = [EPOCH + timedelta(microseconds=each) for each in distinct]
+        if len(distinct) < len(micros):
+            made = dict(zip(distinct, moments, strict=True))
+            moments = [made[each] for each in micros]
         self.moments.append((moments, micros))
         return moments
 
@@ -123,7 +129,7 @@ class Reader:
             for field in shape.fields
             if field.init
         }
-        make = _constructor(shape, tuple(fields))
+        make = _constructor(shape)
 
         def pick(places: Places) -> list[Any]:
             columns = []
@@ -135,14 +141,12 @@ class Reader:
                 except (ValueError, ArithmeticError) as error:
                     raise RefusedError(name, str(error)) from None
             try:
-                if not columns:
-                    return [make() for _ in (range(count) if places is None else places)]
-                return [make(*row) for row in zip(*columns, strict=True)] if checks else list(map(make, *columns))
+                return make(
+                    zip(*columns, strict=True) if columns else repeat((), count if places is None else len(places))
+                )
             except ValueError as error:
                 raise RefusedError("", str(error)) from None
 
-        # `map` would take a StopIteration from the user's own code for the end of the batch.
-        checks = hasattr(shape.cls, "__post_init__")
         return pick
 
 
@@ -154,13 +158,12 @@ def _leaf(column: list[Any], convert: Callable[[list[Any]], list[Any]] | None = 
     return pick
 
 
-_constructors: dict[type, Callable[..., Any]] = {}
-
-
-def _constructor(shape: Shape, names: tuple[str, ...]) -> Callable[..., Any]:
-    cls = shape.cls
-    if cls not in _constructors:
-        parameters = inspect.signature(cls).parameters.values()
-        in_order = tuple(each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD) == names
-        _constructors[cls] = cls if in_order else lambda *values: cls(**dict(zip(names, values, strict=True)))
-    return _constructors[cls]
+@cache
+def _constructor(shape: Shape) -> Callable[[Iterable[tuple[Any, ...]]], list[Any]]:
+    """A function from rows of fields to records, made by the class's own constructor."""
+    names = [field.name for field in shape.fields if field.init]
+    places = [f"_{place}" for place in range(len(names))]
+    parameters = inspect.signature(shape.cls).parameters.values()
+    in_order = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD] == names
+    arguments = places if in_order else map("{}={}".format, names, places)
+    return generate(shape.cls, f"return [cls({', '.join(arguments)}) for [{', '.join(places)}] in given]")

@@ -14,10 +14,11 @@ from decimal import Decimal
 from enum import Enum
 from functools import cache
 from itertools import repeat
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from types import NoneType
 from typing import Any
 
+from .._time import EXACT_SECONDS
 from .copies import assembler, has_only_fields
 from .shapes import class_name, field_names, find_class, is_named_tuple, is_record
 
@@ -26,8 +27,6 @@ _VERSION = 2
 _SCALARS = {NoneType, bool, int, float, str, bytes}
 _CONTAINERS = {list, tuple, dict, set, frozenset}
 _WIDEST_TUPLE = 32
-# Within this many seconds of 1970, a float holds every microsecond.
-EXACT_SECONDS = 2**32
 
 
 class Partial:
@@ -40,11 +39,11 @@ class Partial:
 
 
 def encode(values: Sequence[Any]) -> list[bytes]:
-    kinds = list(map(type, values))
-    if kinds.count(kinds[0]) < len(kinds):
-        return _by_group(kinds, values, encode)
+    kinds = {type(value) for value in values}
+    if len(kinds) > 1:
+        return _by_group(list(map(type, values)), values, encode)
     leaves: list[Sequence[Any]] = []
-    layout = json.dumps(_flatten(values, leaves), separators=(",", ":"))
+    layout = json.dumps(_flatten(values, leaves, kinds), separators=(",", ":")).encode()
     return list(map(marshal.dumps, zip(repeat(layout, len(values)), *leaves, strict=True), repeat(_VERSION)))
 
 
@@ -53,7 +52,7 @@ def decode(count: int, data: memoryview) -> list[Any]:
 
 
 def _rebuild(rows: Sequence[tuple[Any, ...]]) -> list[Any]:
-    layouts = list(map(itemgetter(0), rows))
+    layouts = [row[0] for row in rows]
     if layouts.count(layouts[0]) < len(layouts):
         return _by_group(layouts, rows, _rebuild)
     leaves = zip(*rows, strict=True)
@@ -71,9 +70,9 @@ def _by_group(groups: list[Any], items: Sequence[Any], convert: Any) -> list[Any
     return list(map(next, map(results.__getitem__, groups)))
 
 
-def _flatten(column: Sequence[Any], leaves: list[Sequence[Any]]) -> Any:
+def _flatten(column: Sequence[Any], leaves: list[Sequence[Any]], kinds: set[type] | None = None) -> Any:
     """Adds the column's leaves, and returns its layout."""
-    kinds = set(map(type, column))
+    kinds = kinds or {type(value) for value in column}
     if kinds <= _SCALARS or (kinds <= _SCALARS | _CONTAINERS and _marshals(column)):
         leaves.append(column)
         return 0
@@ -123,10 +122,8 @@ def _assemble(layout: Any, leaves: Iterator[Sequence[Any]], count: int) -> Any:
     match layout:
         case 0:
             return next(leaves)
-        case ["data", name]:
-            return [assembler(find_class(name))() for _ in range(count)]
         case ["data", name, *fields]:
-            return map(assembler(find_class(name)), *parts(fields))
+            return assembler(find_class(name))(zip(*parts(fields), strict=True) if fields else repeat((), count))
         case ["partial", inner]:
             return map(Partial, *parts([inner]))
         case ["named", name, *fields]:

@@ -47,28 +47,39 @@ class Input:
 
 
 class Report:
-    """The entries that have yet to be reported: op, port, cell, time, key and value."""
+    """The entries that have yet to be reported."""
 
     def __init__(self, most: int) -> None:
-        self.entries: list[tuple[int, int, int, int, bytes, bytes]] = []
+        self.numbers: list[int] = []
+        """Each entry's op, port, cell and time. One without key or value, such as a timer, may be added directly."""
+        self._blobs: list[tuple[int, bytes, bytes]] = []
         self._most = most
         self._size = 0
 
     def add(self, op: int, port: int = 0, cell: int = 0, time: int = 0, key: bytes = b"", value: bytes = b"") -> None:
-        self.entries.append((op, port, cell, time, key, value))
+        self._blobs.append((len(self.numbers) // 4, key, value))
+        self.numbers += op, port, cell, time
         self._size += len(key) + len(value)
-        if len(self.entries) >= self._most or self._size >= frames.SEND_BYTES:
+        if len(self._blobs) >= self._most or self._size >= frames.SEND_BYTES:
             self.send()
 
     def send(self) -> None:
-        if not self.entries:
+        if not self.numbers:
             return
-        ops, ports, cells, times, keys, values = zip(*self.entries, strict=True)
-        self.entries.clear()
-        self._size = 0
-        for cut in frames.cuts(self._most, keys, values):
+        ops, ports, cells, times = (self.numbers[column::4] for column in range(4))
+        keys, values = [b""] * len(ops), [b""] * len(ops)
+        for place, key, value in self._blobs:
+            keys[place], values[place] = key, value
+        for start in range(0, len(ops), self._most):
+            cut = slice(start, start + self._most)
             numbers = bytes(ops[cut]), bytes(ports[cut]), frames.pack("I", cells[cut]), frames.pack("q", times[cut])
-            host.report(frames.write(*numbers, *frames.pack_blobs(keys[cut]), *frames.pack_blobs(values[cut])))
+            host.report(frames.write(*numbers, *self._pack(keys[cut]), *self._pack(values[cut])))
+        self.numbers.clear()
+        self._blobs.clear()
+        self._size = 0
+
+    def _pack(self, blobs: list[bytes]) -> tuple[bytes, bytes]:
+        return frames.pack_blobs(blobs) if self._size else (bytes(4 * len(blobs)), b"")
 
 
 class Task:

@@ -4,8 +4,7 @@ User functions are called from comprehensions and never from `map`, which would 
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import compress, repeat
-from operator import floordiv
+from itertools import compress
 from typing import Any
 
 from .._functions import Function
@@ -136,8 +135,8 @@ class EventTime(_Calling):
         for column, micros in self.task.moments:
             # Usually these are the very objects that the source made, whose numbers are known.
             if column and moments[0] is column[0] and moments == column:
-                return list(map(floordiv, micros, repeat(1000)))
-        if set(map(type, moments)) == {int} and min(moments) >= MIN and max(moments) <= MAX:
+                return [each // 1000 for each in micros]
+        if {type(moment) for moment in moments} == {int} and min(moments) >= MIN and max(moments) <= MAX:
             return moments
         return [to_millis(moment) for moment in moments]
 

@@ -1,6 +1,7 @@
 """Edges that leave the chain."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from heapq import heappop, heappush
 from typing import Any
 
@@ -45,6 +46,15 @@ def _times(times: Sequence[int]) -> bytes:
     return b"" if times[-1] == MIN and times.count(MIN) == len(times) else frames.pack("q", times)
 
 
+@dataclass(slots=True)
+class _Window:
+    last: int
+    """Its last millisecond."""
+    time: int
+    """The timestamp of one of its rows."""
+    partials: dict[bytes, Any]
+
+
 class Combiner:
     """Adds rows to partial aggregates by window and key, and sends those in their place."""
 
@@ -54,61 +64,60 @@ class Combiner:
         self.index = target.index
         self._output = output
         self._aggregation: Aggregation = target.parts["aggregation"]
-        self._tumbling = target.options["assigner"].get("tumbling")
+        # A size of 0 stands for the one window that ends with the input.
+        tumbling = target.options["assigner"].get("tumbling", {"size": 0, "offset": 0})
+        self._size, self._offset = tumbling["size"], tumbling["offset"]
         self._clock = clock
         self._floor = MIN if entry.get("floor") is None else entry["floor"]
         self._most = most
         self._entries = 0
-        # Windows go by their last millisecond. Each has the timestamp of one of its rows, and a partial for each key.
-        self._windows: dict[int, tuple[int, dict[bytes, Any]]] = {}
+        self._windows: dict[int, _Window] = {}
         self._order: list[int] = []
         self._ready: list[tuple[Any, int, int, bytes]] = []
 
     def push(self, values: Sequence[Any], times: Sequence[int], marks: Sequence[int]) -> None:
-        create = self._aggregation.create
-        first, last = 0, -1
-        partials: dict[bytes, Any] | None = None
-        for value, time, mark, key in zip(values, times, marks, self._output.keys_of(values), strict=True):
-            if not first <= time <= last:
-                first, last, partials = self._window(time, mark)
-            if partials is None or last <= mark:
+        create, windows, size, offset = self._aggregation.create, self._windows, self._size, self._offset
+        if not size:
+            numbers = [0] * len(times)
+        elif offset:
+            numbers = [(time - offset) // size for time in times]
+        else:
+            numbers = [time // size for time in times]
+        keys = self._output.keys_of(values)
+        for value, time, mark, key, number in zip(values, times, marks, keys, numbers, strict=True):
+            window = windows[number] if number in windows else self._open(number, time, mark)
+            if window is None or window.last <= mark:
                 self._release(mark, mark)
                 self._ready.append((value, time, mark, key))
-            elif (partial := partials.get(key)) is not None:
-                partial.add(value)
+            elif key in window.partials:
+                window.partials[key].add(value)
             else:
-                partials[key] = partial = create()
+                window.partials[key] = partial = create()
                 partial.add(value)
                 self._entries += 1
                 if self._entries >= self._most:
                     self._release(MAX, mark)
-                    first, last = 0, -1
         self._send()
 
-    def _window(self, time: int, mark: int) -> tuple[int, int, dict[bytes, Any] | None]:
-        """The first and last times of the row's window, and its partials unless its rows must go as they are."""
-        if self._tumbling is None:
-            first, last = MIN, MAX - 1
-        else:
-            first = time - (time - self._tumbling["offset"]) % self._tumbling["size"]
-            last = first + self._tumbling["size"] - 1
-        if (window := self._windows.get(last)) is None:
-            # The host is left to deal with windows that the ends of time cut short.
-            if last <= mark or last <= self._floor or (self._tumbling and (first <= MIN or last >= MAX - 1)):
-                return first, last, None
-            window = self._windows[last] = time, {}
-            heappush(self._order, last)
-        return first, last, window[1]
+    def _open(self, number: int, time: int, mark: int) -> _Window | None:
+        """Starts on a row's window, unless its rows must go as they are."""
+        first = number * self._size + self._offset
+        last = first + self._size - 1 if self._size else MAX - 1
+        # The host is left to deal with windows that the ends of time cut short.
+        if last <= mark or last <= self._floor or (self._size and (first <= MIN or last >= MAX - 1)):
+            return None
+        window = self._windows[number] = _Window(last, time, {})
+        heappush(self._order, number)
+        return window
 
     def _release(self, until: int, mark: int) -> None:
         value_of = self._aggregation.value_of
-        while self._order and self._order[0] <= until:
-            last = heappop(self._order)
-            time, partials = self._windows.pop(last)
-            self._entries -= len(partials)
-            before = min(mark, last - 1)
-            for key, partial in partials.items():
-                self._ready.append((wire.Partial(value_of(partial)), time, before, key))
+        while self._order and self._windows[self._order[0]].last <= until:
+            window = self._windows.pop(heappop(self._order))
+            self._entries -= len(window.partials)
+            before = min(mark, window.last - 1)
+            for key, partial in window.partials.items():
+                self._ready.append((wire.Partial(value_of(partial)), window.time, before, key))
                 if len(self._ready) >= self._output.batch:
                     self._send()
 

@@ -37,6 +37,8 @@ from .core import (
 # Many scans want only an entry or two, so pages start small.
 _FIRST_PAGE, _LARGEST_PAGE = 8, 1024
 _NO_BROADCAST = -1
+# Timers that set timers can make any number of entries in one call.
+_MOST_UNREPORTED = 1 << 16
 
 
 class _NoKey:
@@ -60,7 +62,7 @@ class KeyedContext(Context):
         self.key_place = 0
         self._decode_key = keys.decoder(key)
         self._report = operator.task.report
-        self._reported = self._report.entries
+        self._reported = self._report.numbers
 
     def start_frame(self, frame: Input) -> None:
         self._keys = frame.keys
@@ -73,7 +75,8 @@ class KeyedContext(Context):
         heapify(self.queue)
 
     def return_timers(self) -> None:
-        self._reported += [(SET_TIMER, self._domain, cell, time, b"", b"") for time, cell in self.timers]
+        for time, cell in self.timers:
+            self._reported += SET_TIMER, self._domain, cell, time
 
     @property
     def key(self) -> Any:
@@ -84,19 +87,19 @@ class KeyedContext(Context):
         if type(time) is not int or not MIN <= time <= MAX:
             time = to_millis(time)
         if processing != self._domain:
-            self._reported.append((SET_TIMER, processing, self.cell, time, b"", b""))
+            self._reported += SET_TIMER, processing, self.cell, time
         elif (timer := (time, self.cell)) not in self.timers:
             if time <= self._until:
                 self.timers[timer] = self.key_place
                 heappush(self.queue, timer)
             else:
-                self._reported.append((SET_TIMER, processing, self.cell, time, b"", b""))
+                self._reported += SET_TIMER, processing, self.cell, time
 
     def delete_timer(self, time: Time, *, processing: bool = False) -> None:
         if type(time) is not int or not MIN <= time <= MAX:
             time = to_millis(time)
         if processing != self._domain or self.timers.pop((time, self.cell), None) is None:
-            self._reported.append((DELETE_TIMER, processing, self.cell, time, b"", b""))
+            self._reported += DELETE_TIMER, processing, self.cell, time
 
     def ready(self) -> None:
         self.check_broadcasting()
@@ -203,7 +206,7 @@ class Process(Operator):
 
     def _fire(self, until: int, *, processing: bool) -> None:
         ctx, on_timer, add, new = self._ctx, self._on_timer, self.out.add_copies, tuple.__new__
-        queue, timers = ctx.queue, ctx.timers
+        queue, timers, reported = ctx.queue, ctx.timers, self.task.report.numbers
         while queue and queue[0][0] <= until:
             timer = heappop(queue)
             if (key_place := timers.pop(timer, None)) is not None:
@@ -212,7 +215,7 @@ class Process(Operator):
                 ctx.time = just_after(ctx.watermark) if processing else time
                 if (results := on_timer(new(Timer, (time, processing)), ctx)) is not None:
                     add(results, ctx.time, ctx.mark)
-                if len(self.task.report.entries) >= self.task.batch:
+                if len(reported) > _MOST_UNREPORTED:
                     self.task.report.send()
 
     def _save(self, cell: int, *, then_empty: bool) -> None:
@@ -230,4 +233,5 @@ class Process(Operator):
         empty = self._named
         for state in self._values.values():
             empty = empty.difference(state._values)
-        self.task.report.entries += [(RELEASE, 0, cell, 0, b"", b"") for cell in empty]
+        for cell in empty:
+            self.task.report.numbers += RELEASE, 0, cell, 0

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-from .._codecs.copies import snapshot
+from .._codecs.copies import IMMUTABLE, snapshot
 from .._codecs.shapes import Shape
 from .._codecs.stored import Codec
 from .._codecs.typed import Pick, Reader, RefusedError
@@ -81,7 +81,8 @@ class Items(_Source):
 
     def poll(self, position: bytes, most: int) -> tuple[list[Any], bytes, int, int]:
         skipped = int(position) - self._taken
-        records = [snapshot(item) for item in islice(self._items, skipped, skipped + most)]
+        items = islice(self._items, skipped, skipped + most)
+        records = [item if type(item) in IMMUTABLE else snapshot(item) for item in items]
         self._taken += skipped + len(records)
         return records, b"%d" % self._taken, _ENDED if len(records) < most else _MORE, 0
 
