@@ -40,7 +40,10 @@ export default job(
   {
     description: "Hourly delays at each airport: origin,window_start,flights,cancelled,total_delay,max_delay",
     args: {
-      input: t.string().default("examples/departures/data/week.csv").help("A CSV file of departures, or a folder of them"),
+      input: t
+        .string()
+        .default("examples/departures/data/week.csv")
+        .help("A CSV file of departures, or a folder of them"),
       output: t.string().optional().help("A folder for hourly/ and late/. Without it, the hours are printed"),
       lagMinutes: t.int().default(60).help("How long to wait for delayed flights"),
       rate: t.float().optional().help("The most flights to read a second"),
@@ -70,7 +73,10 @@ export default job(
       hourly.write(Print.csv()).id("hourly");
     } else {
       hourly.write(Files.csv(`${output}/hourly`)).id("hourly");
-      windows.sideOutput(late).write(Files.csv(`${output}/late`)).id("late");
+      windows
+        .sideOutput(late)
+        .write(Files.csv(`${output}/late`))
+        .id("late");
     }
   },
 );

@@ -23,7 +23,10 @@ const args = {
   offset: t.bigint().default(0n),
   gap: t.bigint().optional(),
   lateness: t.bigint().default(0n),
-  timeout: t.bigint().refine((duration) => duration > 0n, "it must be positive").optional(),
+  timeout: t
+    .bigint()
+    .refine((duration) => duration > 0n, "it must be positive")
+    .optional(),
   repeat: t.int().default(0),
   lower: t.bigint().optional(),
   upper: t.bigint().optional(),

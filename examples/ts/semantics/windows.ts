@@ -64,7 +64,15 @@ export function inTime(
 ): { firings: Stream<Firing>; lines: Stream<string> } {
   const late = new SideOutput<Row>("late");
   const windows = rows.window(assigner, { allowedLateness, lateTo: late, exactTimes: true });
-  const firings = summarise(windows, totals<Row>(() => 1, (row) => row.value, form), form).id("window");
+  const firings = summarise(
+    windows,
+    totals<Row>(
+      () => 1,
+      (row) => row.value,
+      form,
+    ),
+    form,
+  ).id("window");
   const lines = firings
     .map(({ key, start, end, value }) => `window,${key},${start},${end},${value.count},${value.sum}`)
     .union(firings.sideOutput(late).map((row) => `late,${row.key},${row.ts},${row.value}`));
@@ -73,7 +81,15 @@ export function inTime(
 
 export function secondStage(firings: Stream<Firing>, size: bigint, form: Form): Stream<string> {
   const groups = firings.keyBy((firing) => firing.value.count % 3).window(Tumbling.of(size), { exactTimes: true });
-  return summarise(groups, totals<Firing>((firing) => firing.value.count, (firing) => firing.value.sum, form), form)
+  return summarise(
+    groups,
+    totals<Firing>(
+      (firing) => firing.value.count,
+      (firing) => firing.value.sum,
+      form,
+    ),
+    form,
+  )
     .id("second-window")
     .map(({ key, start, end, value }) => `total,${key},${start},${end},${value.inputs},${value.count},${value.sum}`);
 }

@@ -13,6 +13,8 @@ use crate::sdk::{self, Unpacked};
 use crate::{Language, cache, step};
 
 const SOURCE_EXTENSIONS: [&str; 7] = ["ts", "mts", "cts", "js", "mjs", "cjs", "json"];
+const ENGINE_SOURCES: [&str; 5] =
+    ["wit/", "sdk/js/src/", "sdk/js/package.json", "sdk/js/tools/engine.js", "sdk/js/tools/package-lock.json"];
 
 /// The bundler read files that the fingerprint did not cover.
 #[derive(Debug, thiserror::Error)]
@@ -84,7 +86,14 @@ fn install_tools(unpacked: &Unpacked) -> Result<PathBuf> {
 
 fn build_engine(unpacked: &Unpacked, tools: &Path) -> Result<PathBuf> {
     const FILE: &str = "engine.wasm";
-    let folder = cache::tool("js-engine", &Fingerprint::new(Language::TypeScript).finish(), |folder| {
+    // Not the whole SDK, since a new engine costs most of a minute.
+    let mut sources = blake3::Hasher::new();
+    for (name, contents) in sdk::files(Language::TypeScript) {
+        if ENGINE_SOURCES.iter().any(|prefix| name.starts_with(prefix)) {
+            sources.update(blake3::hash(contents).as_bytes());
+        }
+    }
+    let folder = cache::tool("js-engine", &sources.finalize().to_hex(), |folder| {
         let mut command = script(unpacked, "engine.js", tools);
         command.arg(unpacked.wit.join("job.wit")).arg(folder.join(FILE));
         step::run("Building the JavaScript engine (once for this version of Tidemill)", &mut command).map(drop)

@@ -18,6 +18,7 @@ export const MIN = -Infinity;
 export const MAX = Infinity;
 export const SAFE = Number.MAX_SAFE_INTEGER;
 
+const { floor } = Math;
 const I64_MIN = -(2n ** 63n);
 const I64_MAX = 2n ** 63n - 1n;
 
@@ -52,13 +53,16 @@ export function toNumber(time: Time, remedy: string): number {
 }
 
 export function fromInstant(instant: Instant): Time {
-  const time: unknown = instant instanceof Date ? instant.getTime() : instant;
-  if (typeof time === "number") {
-    if (time <= SAFE && time >= -SAFE) return time % 1 === 0 ? time : Math.floor(time);
-    if (time === MIN || time === MAX) return time;
-    if (time === time) throw new RangeError(`the time ${time} is too large for a number to be exact: use a bigint`);
+  if (typeof instant === "number") {
+    if (instant <= SAFE && instant >= -SAFE) return floor(instant);
+    if (instant === MIN || instant === MAX) return instant;
+    if (instant === instant) throw new RangeError(`the time ${instant} is too large to be exact: use a bigint`);
+  } else if (typeof instant === "bigint") {
+    return instant <= SAFE && instant >= -SAFE ? Number(instant) : fromBigInt(instant);
+  } else if (instant instanceof Date) {
+    const time = instant.getTime();
+    if (time === time) return time;
   }
-  if (typeof time === "bigint") return fromBigInt(time);
   const given = typeof instant === "string" ? JSON.stringify(instant) : String(instant);
   throw new TypeError(`a time must be a Date or milliseconds since 1970, not ${given}`);
 }

@@ -35,7 +35,9 @@ function fromLine(line) {
 /** @param {string} folder */
 async function readParts(folder) {
   const names = existsSync(folder) ? await readdir(folder) : [];
-  const parts = names.filter((name) => name.startsWith("part-")).sort(new Intl.Collator("en", { numeric: true }).compare);
+  const parts = names
+    .filter((name) => name.startsWith("part-"))
+    .sort(new Intl.Collator("en", { numeric: true }).compare);
   const texts = await Promise.all(parts.map((name) => readFile(join(folder, name), "utf8")));
   return texts.flatMap((text) => text.split("\n").filter(Boolean).map(fromLine));
 }
@@ -70,7 +72,10 @@ export async function runJob(job, { args = [], parallelism = 1, inputs = {}, cap
     const outputOf = (/** @type {string} */ id) => join(folder, `output-${capture.indexOf(id)}`);
     for (const id of capture) settings.push([`pipeline.replace-sink.${id}`, outputOf(id)]);
     const options = ["-p", String(parallelism), ...settings.flatMap(([key, value]) => ["-D", `${key}=${value}`])];
-    const printed = await tidemill(["run", ...options, job instanceof URL ? fileURLToPath(job) : resolve(job), ...args], signal);
+    const printed = await tidemill(
+      ["run", ...options, job instanceof URL ? fileURLToPath(job) : resolve(job), ...args],
+      signal,
+    );
     const captured = await Promise.all(capture.map((id) => readParts(outputOf(id))));
     return {
       ...printed,

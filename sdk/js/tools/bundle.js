@@ -5,6 +5,7 @@
 import { existsSync, readdirSync, statSync, writeFileSync } from "node:fs";
 import { dirname, join, relative, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
+import { runInNewContext } from "node:vm";
 
 import { BuildError, Dependencies, installMissing, readManifest } from "./dependencies.js";
 import { load } from "./installed.js";
@@ -25,7 +26,11 @@ function findEntry() {
   }
   const sources = [folder, join(folder, "src")]
     .filter((place) => existsSync(place))
-    .flatMap((place) => readdirSync(place).sort().map((name) => ({ name, path: join(place, name) })))
+    .flatMap((place) =>
+      readdirSync(place)
+        .sort()
+        .map((name) => ({ name, path: join(place, name) })),
+    )
     .filter(({ name }) => /\.(ts|js|mjs)$/.test(name) && !/\.(d|test|config)\.\w+$/.test(name));
   const named = ["job", "main", "index"].flatMap((stem) => sources.filter(({ name }) => name.split(".")[0] === stem));
   if (named.length > 0 || sources.length === 1) return (named[0] ?? sources[0]).path;
@@ -51,7 +56,9 @@ async function glue(entry) {
     /** @param {any} build */
     setup(build) {
       build.onResolve({ filter: /^tidemill(-glue)?$/ }, (/** @type {any} */ { path }) => ({ path, namespace: GLUE }));
-      build.onResolve({ filter: /^tidemill\// }, () => ({ errors: [{ text: 'A job can import only "tidemill" itself' }] }));
+      build.onResolve({ filter: /^tidemill\// }, () => ({
+        errors: [{ text: 'A job can import only "tidemill" itself' }],
+      }));
       build.onLoad({ filter: /./, namespace: GLUE }, (/** @type {any} */ { path }) => ({
         contents: modules[path],
         resolveDir: folder,
@@ -80,6 +87,27 @@ function positions(text) {
   return JSON.stringify({ sources, lines });
 }
 
+/**
+ * The engine has no Unicode tables, so `\p{...}` is spelt out. The bundler has made each such literal a `new RegExp`.
+ * @param {string} script
+ */
+function expandProperties(script) {
+  return script.replace(
+    /new RegExp\(("(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'), "(\w*[uv]\w*)"\)/g,
+    (call, literal, flags) => {
+      if (!/\\\\p\{/i.test(literal)) return call;
+      try {
+        const pattern = load(tools, "regexpu-core")(runInNewContext(literal), flags, {
+          unicodePropertyEscapes: "transform",
+        });
+        return `new RegExp(${JSON.stringify(pattern)}, "${flags}")`;
+      } catch (error) {
+        throw new BuildError(`the regular expression ${literal} is not valid: ${error}`);
+      }
+    },
+  );
+}
+
 async function bundle() {
   const entry = isFolder ? findEntry() : job;
   if (isFolder) installMissing(folder);
@@ -95,7 +123,7 @@ async function bundle() {
     platform: "browser",
     conditions: ["worker", "module"],
     define: { "process.env.NODE_ENV": '"production"', global: "globalThis" },
-    supported: { "import-meta": false },
+    supported: { "import-meta": false, "regexp-unicode-property-escapes": false },
     banner: { js: '(async function (__tidemill, __provide) { "use strict";' },
     footer: { js: "})" },
     sourcemap: "external",
@@ -108,7 +136,7 @@ async function bundle() {
     throw new BuildError(await explain(errors, dependencies));
   });
   const [map, script] = outputFiles;
-  writeFileSync(output, `${positions(map.text)}\n${script.text}`);
+  writeFileSync(output, `${positions(map.text)}\n${expandProperties(script.text)}`);
   const inputs = Object.keys(metafile.inputs).map((name) => resolve(folder, name));
   return inputs.filter((file) => existsSync(file));
 }

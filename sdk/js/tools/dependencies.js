@@ -81,7 +81,7 @@ export class Dependencies {
       return `${place} needs ${need}, which a job does not have. Read and write through sources and sinks, and use web APIs such as crypto and TextDecoder.`;
     }
     const chain = [owner.name];
-    for (let next; (next = this.#importers.get(chain[0])) !== undefined && !chain.includes(next); ) chain.unshift(next);
+    for (let next; (next = this.#importers.get(chain[0])) !== undefined && !chain.includes(next);) chain.unshift(next);
     const through = chain.length > 1 ? ` (through ${chain.slice(1).join(", ")})` : "";
     return `the dependency ${chain[0]} needs ${need}${through}, so it cannot run in WebAssembly. Replace it with a pure JavaScript package that works in browsers.`;
   }
@@ -91,7 +91,11 @@ export class Dependencies {
    * @param {string} file
    */
   #packageOf(file) {
-    for (let at = dirname(file); at !== dirname(at) && !join(this.#folder, "/").startsWith(join(at, "/")); at = dirname(at)) {
+    for (
+      let at = dirname(file);
+      at !== dirname(at) && !join(this.#folder, "/").startsWith(join(at, "/"));
+      at = dirname(at)
+    ) {
       const { name } = readManifest(at);
       if (name !== undefined) return { name, native: existsSync(join(at, "binding.gyp")) };
     }

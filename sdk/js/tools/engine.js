@@ -58,6 +58,8 @@ await load(tools, "esbuild").build({
   external: ["tidemill:*"],
   // Inlines the constants, each of which would cost the interpreter a look-up.
   minifySyntax: true,
+  // A global costs it more than a variable of the module.
+  banner: { js: "const { Array, BigInt, Date, JSON, Number, Object, Promise } = globalThis;" },
   outfile: sourcePath,
 });
 await writeFile(engine, liftHeapLimit(await readFile(componentizeFile("lib/starlingmonkey_embedding.wasm"))));

@@ -36,7 +36,11 @@ interface Syntax {
 }
 
 function syntaxOf({ shape }: Schema, flag: string): Syntax {
-  const syntax = (placeholder: string, expected: string, parse: Syntax["parse"]): Syntax => ({ placeholder, expected, parse });
+  const syntax = (placeholder: string, expected: string, parse: Syntax["parse"]): Syntax => ({
+    placeholder,
+    expected,
+    parse,
+  });
   const when = (valid: boolean, value: unknown): unknown => (valid ? value : undefined);
   const isDate = (text: string): boolean => !Number.isNaN(Date.parse(text));
   switch (shape.kind) {

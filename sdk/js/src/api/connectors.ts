@@ -118,7 +118,8 @@ export interface Files {
 
 /** A source reads a file, a folder or a glob. A sink writes `part-*` files in a folder. */
 export const Files: Files = {
-  csv: <T>(path: string, type?: Schema<T> | Options, options?: Options) => new Connector({ path }, "csv", type, options),
+  csv: <T>(path: string, type?: Schema<T> | Options, options?: Options) =>
+    new Connector({ path }, "csv", type, options),
   jsonLines: <T>(path: string, type?: Schema<T> | Options, options?: Options) =>
     new Connector({ path }, "json-lines", type, options),
   text: (path, options) => new Connector({ path }, "text", t.string(), options),

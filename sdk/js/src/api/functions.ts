@@ -52,8 +52,8 @@ export interface Timer {
   readonly domain: TimeDomain;
 }
 
-/** A handler emits through its context or, if it is a generator, by yielding. */
-export type Emitted<Out> = void | Generator<Out, void, undefined>;
+/** A handler emits through its context or by returning an iterator, as a generator does. */
+export type Emitted<Out> = void | IteratorObject<Out, unknown, undefined>;
 
 /** A function without keys. One that emits nothing is a sink. */
 export interface StreamFunction<In, Out> {

@@ -48,7 +48,10 @@ export class Env {
   read<T>(connector: Readable<T>): Stream<T> {
     if (typeof connector?.source !== "function") throw new TypeError("read takes a source such as Files.text(path)");
     const { type } = connector;
-    const node = new Node(this.graph, "read", [], { ...connector.source(), start: (wiring) => hostSource(type, wiring) });
+    const node = new Node(this.graph, "read", [], {
+      ...connector.source(),
+      start: (wiring) => hostSource(type, wiring),
+    });
     return Stream.of(node, type);
   }
 

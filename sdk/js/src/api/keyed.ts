@@ -21,7 +21,11 @@ interface ProcessInputs {
   readonly broadcast?: { readonly waitUntil: "end" | "ready" | undefined };
 }
 
-function addProcess<Out>(inputs: ProcessInputs, create: (states: BroadcastStates) => object, type?: Schema): Stream<Out> {
+function addProcess<Out>(
+  inputs: ProcessInputs,
+  create: (states: BroadcastStates) => object,
+  type?: Schema,
+): Stream<Out> {
   const { flows, keyType, keyed, broadcast } = inputs;
   const table = new StateTable();
   const states = {

@@ -148,7 +148,8 @@ export class Stream<T> extends Configurable {
 
   union(...others: Stream<T>[]): Stream<T> {
     const flows = [this, ...others].map(flowOf);
-    if (flows.some((flow) => flow.job !== this.flow.job)) throw new Error("streams of different jobs cannot be combined");
+    if (flows.some((flow) => flow.job !== this.flow.job))
+      throw new Error("streams of different jobs cannot be combined");
     const type = flows.every((flow) => flow.type === this.flow.type) ? this.flow.type : undefined;
     return new Stream({ job: this.flow.job, edges: flows.flatMap((flow) => flow.edges), type });
   }

@@ -49,7 +49,9 @@ export class WindowedStream<K, T, Bound = number> {
     this.types = { key: keyType, exactTimes: options.exactTimes === true };
   }
 
-  aggregate<Accumulator, Out = Accumulator>(aggregate: Aggregate<T, Accumulator, Out>): Stream<Windowed<K, Out, Bound>> {
+  aggregate<Accumulator, Out = Accumulator>(
+    aggregate: Aggregate<T, Accumulator, Out>,
+  ): Stream<Windowed<K, Out, Bound>> {
     const given = checkHandlers(aggregate, ["create", "add"], ["merge", "result"]) as Aggregate<unknown, unknown>;
     if (given.merge === undefined && (given.anyOrder || this.assigner.kind === "session")) {
       throw new TypeError(`an aggregate needs merge() ${given.anyOrder ? "to be anyOrder" : "in a session window"}`);
@@ -59,13 +61,17 @@ export class WindowedStream<K, T, Bound = number> {
         const created = notAsync(given.create());
         if (created === undefined) throw new TypeError("create() must return an accumulator");
         const added = notAsync(given.add(created, record));
+        if (Array.isArray(created) && typeof added === "number") {
+          throw new TypeError("add() returned a number for an array, as push does: return the array, or nothing");
+        }
         return added === undefined ? created : added;
       },
       add: given.add.bind(given),
       merge: (accumulator, later) => notAsync(given.merge!(accumulator, later)),
       type: given.type,
     };
-    const result = (accumulator: unknown): unknown => (given.result ? notAsync(given.result(accumulator)) : accumulator);
+    const result = (accumulator: unknown): unknown =>
+      given.result ? notAsync(given.result(accumulator)) : accumulator;
     return this.folding(fold, result, given.anyOrder === true);
   }
 
@@ -112,6 +118,8 @@ export class WindowedStream<K, T, Bound = number> {
       lateness: checkDuration(allowedLateness, "allowedLateness"),
       contents,
     };
-    return Stream.of(new Node(this.flow.job, "window", [this.flow], { ...definition, kind: { window }, tags: [lateTo] }));
+    return Stream.of(
+      new Node(this.flow.job, "window", [this.flow], { ...definition, kind: { window }, tags: [lateTo] }),
+    );
   }
 }

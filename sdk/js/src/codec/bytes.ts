@@ -2,7 +2,7 @@
  * Frames and their columns.
  *
  * The engine is an interpreter in which `for...of`, `slice` and `substring` cost about ten times a native call such
- * as `split`. Code that runs for each record avoids them, here and in the runtime.
+ * as `copyWithin`. Code that runs for each record avoids them, here and in the runtime.
  */
 
 import { fromBigInt, MIN, toBigInt, type Time } from "../time.js";

@@ -8,10 +8,11 @@ export class Compiler {
     return `c${known >= 0 ? known : this.constants.push(value) - 1}`;
   }
 
-  /** Generated code may use `v` as scratch. */
+  /** Generated code may use `v` as scratch. It gets the globals that it needs as locals, which are quicker. */
   compile<Compiled>(parameters: string, body: string): Compiled {
     const names = this.constants.map((_, index) => `c${index}`);
-    const make = new Function(...names, `"use strict"; return (${parameters}) => { let v; ${body} };`);
+    const globals = "const { Array, BigInt, Date, JSON, Number } = globalThis;";
+    const make = new Function(...names, `"use strict"; ${globals} return (${parameters}) => { let v; ${body} };`);
     return make(...this.constants) as Compiled;
   }
 }

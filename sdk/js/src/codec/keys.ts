@@ -67,7 +67,9 @@ export function encodeKey(key: unknown): string {
   if (key instanceof Uint8Array) return "\x01" + escaped(toBinary(key)) + "\0";
   if (key instanceof Promise) throw asyncError();
   if (key === undefined) throw new TypeError("a key is undefined: check the field's name, or use null for no value");
-  throw new TypeError("an object is a key only with a schema: use an array, or give the key's type as t.record({ ... })");
+  throw new TypeError(
+    "an object is a key only with a schema: use an array, or give the key's type as t.record({ ... })",
+  );
 }
 
 const CACHED_KEYS = 4096;
@@ -129,8 +131,9 @@ export function typedKey(schema: Schema | undefined, key: unknown): unknown {
 export function decodeKeys(columns: Columns, column: number): unknown[] {
   const ends = columns.u32(column);
   const bytes = columns.u8(column + 1);
-  let allStrings = ends.length > 0 && bytes[0] === STRING;
-  for (let i = 1; allStrings && i < ends.length; i++) allStrings = bytes[ends[i - 1]] === STRING;
+  const count = ends.length;
+  let allStrings = count > 0 && bytes[0] === STRING;
+  for (let i = 1; allStrings && i < count; i++) allStrings = bytes[ends[i - 1]] === STRING;
   if (allStrings && !bytes.includes(0xff)) return fromUtf8(bytes.subarray(1, bytes.length - 1)).split("\0\x02");
 
   let at = 0;
@@ -177,6 +180,6 @@ export function decodeKeys(columns: Columns, column: number): unknown[] {
   }
 
   const keys = [];
-  for (let i = 0; i < ends.length; i++) keys[i] = next();
+  for (let i = 0; i < count; i++) keys[i] = next();
   return keys;
 }

@@ -41,7 +41,10 @@ function wideTimestamp(words: Int32Array, index: number, field: string): Date {
   return dateOf(Number((micros < 0n ? micros - 999n : micros) / 1000n), field);
 }
 
-const day = (days: bigint, field: string): string => dateOf(Number(days) * DAY, field).toISOString().split("T")[0];
+const day = (days: bigint, field: string): string =>
+  dateOf(Number(days) * DAY, field)
+    .toISOString()
+    .split("T")[0];
 
 /** An absent value's blob is empty, and so is no JSON. */
 function anyValues(columns: Columns, column: number): unknown[] {

@@ -20,7 +20,10 @@ export type Layout = "stored" | "in-flight";
 const same: Decode = (parsed) => parsed;
 
 const UNTYPED: Codec = {
-  encode: (value) => (typeof value === "number" && value - value === 0 ? "" + value : JSON.stringify(pack(value))),
+  encode(value) {
+    if (typeof value === "number" && value - value === 0) return "" + value;
+    return JSON.stringify(typeof value === "string" ? value : pack(value));
+  },
   decode: unpack,
 };
 
@@ -125,9 +128,9 @@ function encoding(compiler: Compiler, layout: Layout, schema: Schema, x: string,
     case "optional":
       return `(${x} == null ? null : ${inner(shape.of, x)})`;
     case "list":
-      return checked("Array.isArray(v)", `${compiler.constant(each)}(v, (x) => ${inner(shape.of, "x")})`);
+      return checked("Array.isArray(v)", `${compiler.constant(each)}(v, (x) => (${inner(shape.of, "x")}))`);
     case "map": {
-      const pairs = `${compiler.constant(entries)}(v, (x) => ${inner(shape.of, "x")})`;
+      const pairs = `${compiler.constant(entries)}(v, (x) => (${inner(shape.of, "x")}))`;
       return checked("v instanceof Map", layout === "stored" ? `Object.fromEntries(${pairs})` : pairs);
     }
     case "tuple": {
@@ -177,11 +180,14 @@ function decoding(compiler: Compiler, layout: Layout, schema: Schema, x: string,
     case "optional":
       return `(${x} == null ? null : ${inner(shape.of, x)})`;
     case "list":
-      return checked("Array.isArray(v)", (list) => `${compiler.constant(each)}(${list}, (x) => ${inner(shape.of, "x")})`);
+      return checked(
+        "Array.isArray(v)",
+        (list) => `${compiler.constant(each)}(${list}, (x) => (${inner(shape.of, "x")}))`,
+      );
     case "map":
       return checked(object, (map) => {
         const pairs = layout === "stored" ? `Object.entries(${map})` : map;
-        return `new Map(${compiler.constant(entries)}(${pairs}, (x) => ${inner(shape.of, "x")}))`;
+        return `new Map(${compiler.constant(entries)}(${pairs}, (x) => (${inner(shape.of, "x")})))`;
       });
     case "tuple": {
       const members = shape.members.map((of, index) => inner(of, `${x}[${index}]`, within(path, index)));
@@ -193,9 +199,15 @@ function decoding(compiler: Compiler, layout: Layout, schema: Schema, x: string,
       const fields = shape.fields.map(([name, of], index) => {
         if (layout === "in-flight") return member(name, inner(of, `${x}[${index}]`));
         const { aliases, fallback } = of.traits;
-        const found = aliases.reduce((first, alias) => `(${first} !== undefined ? ${first} : ${read(alias)})`, read(name));
+        const found = aliases.reduce(
+          (first, alias) => `(${first} !== undefined ? ${first} : ${read(alias)})`,
+          read(name),
+        );
         const value = inner(of, found, within(path, name));
-        return member(name, fallback ? `(${found} === undefined ? ${compiler.constant(fallback)}() : ${value})` : value);
+        return member(
+          name,
+          fallback ? `(${found} === undefined ? ${compiler.constant(fallback)}() : ${value})` : value,
+        );
       });
       return checked(object, () => `{${fields.join()}}`);
     }

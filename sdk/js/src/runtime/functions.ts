@@ -78,7 +78,11 @@ export function eventTime(timeOf: Callback, lag: Duration, { outputs: [next], so
   };
 }
 
-export function streamFunction(handlers: StreamFunction<unknown, unknown>, states: StateTable, wiring: Wiring): Operator {
+export function streamFunction(
+  handlers: StreamFunction<unknown, unknown>,
+  states: StateTable,
+  wiring: Wiring,
+): Operator {
   const { scope } = states;
   scope.wiring = wiring;
   const context: Context<unknown> = createContext(scope, wiring);

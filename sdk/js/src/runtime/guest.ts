@@ -36,7 +36,8 @@ const host: Host = {
   emit: (output, val) => imports.emit(output, { tag: "bytes", val }),
   report: (val) => imports.report({ tag: "bytes", val }),
   get: (cell, state, val, now) => imports.get(cell, state, { tag: "bytes", val }, now),
-  scan: (cell, state, val, reverse, limit, now) => imports.scan(cell, state, { tag: "bytes", val }, reverse, limit, now),
+  scan: (cell, state, val, reverse, limit, now) =>
+    imports.scan(cell, state, { tag: "bytes", val }, reverse, limit, now),
   moreRows: () => imports.moreRows(),
   fail: (operator, error) => imports.fail(operator, explain(error, positions)),
 };

@@ -183,7 +183,8 @@ export class OrderedMap extends HostState implements MapState<unknown, unknown> 
   *range({ from, to, through, reverse = false }: KeyRange<unknown> = {}): Generator<[unknown, unknown]> {
     if (to !== undefined && through !== undefined) throw new TypeError("a range takes `to` or `through`, not both");
     const least = from === undefined ? "" : this.encodeKey(from);
-    const greatest = to !== undefined ? this.encodeKey(to) : through !== undefined ? this.encodeKey(through) + "\0" : "";
+    const greatest =
+      to !== undefined ? this.encodeKey(to) : through !== undefined ? this.encodeKey(through) + "\0" : "";
     if (greatest !== "" && least >= greatest) return;
     for (const page of this.pages(least, greatest, reverse)) {
       const keys = decodeKeys(page, 0);

@@ -40,6 +40,7 @@ export function keyedProcess(
     };
   }
   const broadcastContext = Object.assign(createContext(scope, wiring), { ready: () => report.add(READY, 0, 0, MIN) });
+  const keyedPorts = keyed.length;
   const values = Array.from(states.values.values());
   const slabs = values.map((value) => value.slab);
   /** The cells of this call that have been released or evicted. */
@@ -56,12 +57,12 @@ export function keyedProcess(
     scope.cell = NO_CELL;
     scope.frame = undefined;
     timers.finish();
-    for (let i = 0; i < ops.length; i++) {
+    for (let i = 0, count = ops.length; i < count; i++) {
       const op = ops[i];
-      if (op === RECORD ? ports[i] < keyed.length : op === SWEEP) releaseIfEmpty(cells[i]);
+      if (op === RECORD ? ports[i] < keyedPorts : op === SWEEP) releaseIfEmpty(cells[i]);
     }
     const timerCells = columns.u32(15);
-    for (let i = 0; i < timerCells.length; i++) releaseIfEmpty(timerCells[i]);
+    for (let i = 0, count = timerCells.length; i < count; i++) releaseIfEmpty(timerCells[i]);
     settled.clear();
   }
 
@@ -78,7 +79,7 @@ export function keyedProcess(
         const port = frame.ports[index];
         const record = frame.decoders[port](frame.values[frame.valueIndexes[index]]);
         scope.time = time;
-        if (port < keyed.length) {
+        if (port < keyedPorts) {
           scope.cell = frame.cells[index];
           scope.keyIndex = frame.keyIndexes[index];
           const returned = keyed[port](record, context);

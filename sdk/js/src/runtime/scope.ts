@@ -47,16 +47,16 @@ export function emitAll(records: Iterable<unknown>, emit: Emit, time: Time): voi
   }
 }
 
-const GENERATOR: object = Object.getPrototypeOf(function* () {}).prototype;
+const ITERATOR: object = Object.getPrototypeOf(Object.getPrototypeOf([].values()));
 
 /** Deals with what a handler returned, other than undefined. */
 export function settle(returned: unknown, scope: Scope): void {
   if (typeof returned !== "object" || returned === null) return;
   if (returned instanceof Promise) throw asyncError();
-  if (!Object.prototype.isPrototypeOf.call(GENERATOR, returned)) {
+  if (!Object.prototype.isPrototypeOf.call(ITERATOR, returned)) {
     throw new TypeError("a handler returned an object, which would be lost: pass records to ctx.emit, or yield them");
   }
-  emitAll(returned as Generator, scope.wiring!.outputs[0], scope.time);
+  emitAll(returned as Iterable<unknown>, scope.wiring!.outputs[0], scope.time);
 }
 
 function timestampOf(scope: Scope): Time {

@@ -153,8 +153,16 @@ export class StateTable {
   private declare(name: string, kind: string, { key, type, ttl }: Options): number {
     if (this.scope.wiring !== undefined) throw new Error("declare states before returning the handlers, not in them");
     if (this.plan.some((state) => state.name === name)) throw new Error(`the state "${name}" is declared twice`);
-    const described = (schema: Schema | undefined): unknown => describe(schema && checkSchema(schema, "a state's type"));
-    const state = { name, kind, codec: "json", type: described(type), key: kind === "map" ? described(key) : undefined, ttl };
+    const described = (schema: Schema | undefined): unknown =>
+      describe(schema && checkSchema(schema, "a state's type"));
+    const state = {
+      name,
+      kind,
+      codec: "json",
+      type: described(type),
+      key: kind === "map" ? described(key) : undefined,
+      ttl,
+    };
     return this.plan.push(state) - 1;
   }
 }

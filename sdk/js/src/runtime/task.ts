@@ -27,6 +27,8 @@ export interface TaskDocument {
 
 const discard: Emit = () => {};
 
+const encodeForSink = (record: unknown): string => JSON.stringify(typeof record === "string" ? record : plain(record));
+
 function fanOut(targets: readonly Emit[]): Emit {
   if (targets.length <= 1) return targets[0] ?? discard;
   return (record, time) => {
@@ -172,7 +174,7 @@ export class Task {
 
   private connect(target: Node, input: number, clock: Clock): Emit {
     const { host } = this.shared;
-    const { port, key } = target.inputs[input];
+    const { from, port, key } = target.inputs[input];
     const place = this.document.outputs.findIndex((entry) => entry.operator === target.index && entry.input === input);
     if (place < 0) return this.start(target, clock).receive![port];
 
@@ -183,14 +185,14 @@ export class Task {
     const keyOf = key?.of;
     const encodeKey = keyEncoder(key?.type);
     const isSink = target.definition.start === undefined;
-    const encode = isSink ? (record: unknown) => JSON.stringify(plain(record)) : portCodec(target, port).encode;
+    const encode = isSink ? encodeForSink : portCodec(target, port).encode;
     const ending = isSink || target.definition.storesRows ? "" : ",";
     const sendRow: Emit = (record, time) => {
       try {
         const encodedKey = keyOf === undefined ? "" : encodeKey(keyOf(record));
         send(encode(record) + ending, time, isSink ? MIN : clock.watermark, encodedKey);
       } catch (error) {
-        host.fail(target.inputs[input].from.index, error);
+        host.fail(from.index, error);
       }
     };
 

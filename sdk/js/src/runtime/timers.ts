@@ -32,16 +32,17 @@ export class Timers {
     const cells = columns.u32(15);
     const keyIndexes = columns.u32(16);
     const times = columns.words(17);
-    for (let i = 0; i < cells.length; i++) this.lent[i] = this.makeLocal(readTime(times, i), cells[i], keyIndexes[i]);
+    for (let i = 0, count = cells.length; i < count; i++) {
+      this.lent[i] = this.makeLocal(readTime(times, i), cells[i], keyIndexes[i]);
+    }
   }
 
   set(domain: number, time: Time, cell: number, keyIndex: number): void {
-    if (domain !== this.domain || time > this.until) {
-      // A lent timer can be later than `until`.
-      if (domain !== this.domain || !this.find(time, cell)) this.report.add(SET_TIMER, domain, cell, time);
-    } else if (!this.find(time, cell)) {
-      this.push(this.makeLocal(time, cell, keyIndex));
+    if (domain === this.domain) {
+      if (this.find(time, cell)) return;
+      if (time <= this.until) return this.push(this.makeLocal(time, cell, keyIndex));
     }
+    this.report.add(SET_TIMER, domain, cell, time);
   }
 
   delete(domain: number, time: Time, cell: number): void {

@@ -98,7 +98,7 @@ export function rowsWindow(handler: RowsHandler, types: WindowTypes, wiring: Wir
   function* rows(frame: Frame, index: number, ownFiring: number): Generator<unknown> {
     const start = frame.valueIndexes[index];
     for (let i = start, end = start + frame.cells[index]; i < end; i++) yield frame.decoders[0](frame.values[i]);
-    for (let more = frame.ports[index] === 1; more; ) {
+    for (let more = frame.ports[index] === 1; more;) {
       if (firing !== ownFiring) throw new Error("a window's rows must be read before its function returns");
       const page = new Columns(wiring.task.host.moreRows());
       const values = pageValues(page, wiring.codecs[0]);

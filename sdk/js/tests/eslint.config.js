@@ -1,0 +1,13 @@
+// For all JavaScript and TypeScript in the repository. Run from its root.
+
+import js from "@eslint/js";
+import globals from "globals";
+import typescript from "typescript-eslint";
+
+export default [
+  { ignores: ["**/target/", "**/.tidemill/", "**/.venv/"] },
+  js.configs.recommended,
+  ...typescript.configs.recommended,
+  { languageOptions: { globals: globals.nodeBuiltin }, rules: { eqeqeq: "error" } },
+  { rules: { "@typescript-eslint/no-unused-vars": ["error", { argsIgnorePattern: "^_" }] } },
+];
