@@ -2,7 +2,7 @@
 
 use super::Check;
 use crate::lineage;
-use crate::plan::{Assigner, Input, Job, Kind, OnBadRecord, Operator, Partitioning, Process, TimeDomain};
+use crate::plan::{Assigner, Contents, Input, Job, Kind, OnBadRecord, Operator, Partitioning, Process, TimeDomain};
 
 pub fn inputs(operator: &Operator, earlier: &[Operator]) -> Check {
     let Operator { kind, inputs, .. } = operator;
@@ -41,6 +41,7 @@ fn last_output(kind: &Kind) -> u8 {
     match kind {
         Kind::Function(_) | Kind::Process(_) => u8::MAX,
         Kind::Source(source) => (source.on_bad_record == OnBadRecord::DeadLetter).into(),
+        Kind::Window(window) if matches!(window.contents, Contents::Rows(_)) => u8::MAX,
         Kind::Window(_) | Kind::IntervalJoin(_) => 1 + u8::from(kind.is_join()),
         Kind::JobSource(_) | Kind::EventTime(_) | Kind::Sink(_) => 0,
     }
