@@ -18,8 +18,8 @@ from pyflink.datastream.window import TumblingEventTimeWindows
 
 HOUR = 3_600_000
 
-Flight = tuple[str, int, int | None]
-"""Origin, scheduled time, and delay unless cancelled."""
+Flight = tuple[str, int, str]
+"""Origin, scheduled time, and delay: empty if cancelled."""
 
 Delays = tuple[str, int, int, int, int, int | None]
 """Origin, a time in the hour, flights, cancelled, total delay, greatest delay."""
@@ -28,7 +28,7 @@ Delays = tuple[str, int, int, int, int, int | None]
 def parse(line: str) -> Iterator[Flight]:
     scheduled, _, _, origin, _, delay, _ = line.split(",")
     if scheduled != "scheduled":
-        yield origin, int(datetime.fromisoformat(scheduled).timestamp()) * 1000, int(delay) if delay else None
+        yield origin, int(datetime.fromisoformat(scheduled).timestamp()) * 1000, delay
 
 
 def iso(time: int) -> str:
@@ -37,7 +37,7 @@ def iso(time: int) -> str:
 
 def late_line(flight: Flight) -> str:
     origin, scheduled, delay = flight
-    return f"{origin},{iso(scheduled)},{'' if delay is None else delay}"
+    return f"{origin},{iso(scheduled)},{delay}"
 
 
 class Scheduled(TimestampAssigner):
@@ -50,10 +50,11 @@ class SumDelays(AggregateFunction):
         return "", 0, 0, 0, 0, None
 
     def add(self, value: Flight, accumulator: Delays) -> Delays:
-        origin, scheduled, delay = value
+        origin, scheduled, minutes = value
         _, _, flights, cancelled, total, worst = accumulator
-        if delay is None:
+        if not minutes:
             return origin, scheduled, flights + 1, cancelled + 1, total, worst
+        delay = int(minutes)
         worst = delay if worst is None or delay > worst else worst
         return origin, scheduled, flights + 1, cancelled, total + delay, worst
 
@@ -81,7 +82,6 @@ def main(parallelism: str, source: str, output: str, lag_minutes: str, mode: str
         "taskmanager.memory.network.max": "128mb",
         "python.executable": sys.executable,
         "python.execution-mode": mode,
-        "python.metric.enabled": "false",
         # These three matter only in process mode.
         "python.fn-execution.bundle.size": "100000",
         "python.fn-execution.bundle.time": "1000",
@@ -90,13 +90,13 @@ def main(parallelism: str, source: str, output: str, lag_minutes: str, mode: str
         config.set_string(key, value)
     env = StreamExecutionEnvironment.get_execution_environment(config)
 
-    flight = Types.TUPLE([Types.STRING(), Types.LONG(), Types.INT()])
-    late = OutputTag("late", flight)
+    late = OutputTag("late")
     files = FileSource.for_record_stream_format(StreamFormat.text_line_format(), source).build()
     watermarks = WatermarkStrategy.for_bounded_out_of_orderness(Duration.of_minutes(int(lag_minutes)))
     hourly = (
         env.from_source(files, WatermarkStrategy.no_watermarks(), "lines")
-        .flat_map(parse, flight)
+        # Left untyped, records are pickled, which is faster than converting them to Flink's tuples.
+        .flat_map(parse)
         .assign_timestamps_and_watermarks(watermarks.with_timestamp_assigner(Scheduled()))
         .key_by(lambda row: row[0], Types.STRING())
         .window(TumblingEventTimeWindows.of(Time.milliseconds(HOUR)))
