@@ -48,8 +48,8 @@ export interface Definition {
   readonly kind: Record<string, unknown>;
   /** Absent for a sink, which runs in the host. */
   readonly start?: (wiring: Wiring) => Operator;
-  /** The tags of the outputs from 1 on. */
-  readonly tags?: (object | undefined)[];
+  /** The tags of the outputs from 1 on that carry dead letters, or each port's late rows. */
+  readonly tags?: readonly (object | undefined)[];
   /** Whether reading any other tag makes it the next output. */
   readonly emitsToAnyTag?: boolean;
   /** Whether the host keeps the input records as they come. */
@@ -73,7 +73,7 @@ export class Node {
   ) {
     if (ports.some((flow) => flow.job !== job)) throw new Error("streams of different jobs cannot be combined");
     this.settings = { name };
-    this.tags = definition.tags ?? [];
+    this.tags = [...(definition.tags ?? [])];
     this.inputs = ports.flatMap((flow, port) => flow.edges.map((edge) => ({ ...edge, port })));
     this.index = job.nodes.push(this) - 1;
   }

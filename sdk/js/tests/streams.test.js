@@ -88,7 +88,7 @@ test("the combiner changes no count and no late row", async () => {
   }
 });
 
-test("a window's rows come in pages", async () => {
+test("a window's rows come in pages, and its function has side outputs", async () => {
   assert.deepEqual(sorted((await scenario("manyRows")).out), [0, 15_000 ** 2]);
 });
 

@@ -192,8 +192,8 @@ export class Stream<T> extends Configurable {
       from.tags.push(tag);
     }
     const output = from.tags.indexOf(tag) + 1;
-    const known = from.definition.emitsToAnyTag ? undefined : from.ports[output - 1]?.type;
-    const type = tag.type ?? (from.ports.length === 0 ? BAD_RECORD : known);
+    const passedOn = from.ports.length === 0 ? BAD_RECORD : from.ports[output - 1]?.type;
+    const type = tag.type ?? (from.definition.tags?.includes(tag) ? passedOn : undefined);
     return new Stream({ job: from.job, edges: [{ from, output }], type });
   }
 

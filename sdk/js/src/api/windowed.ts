@@ -95,7 +95,7 @@ export class WindowedStream<K, T, Bound = number> {
   ): Stream<Out> {
     const handler = checkFunction(handle, "process's argument") as unknown as RowsHandler;
     const start: Definition["start"] = (wiring) => rowsWindow(handler, this.types, wiring);
-    return this.add({ rows: stored(this.flow) }, { storesRows: true, start });
+    return this.add({ rows: stored(this.flow) }, { storesRows: true, emitsToAnyTag: true, start });
   }
 
   private folding<Out>(fold: Fold, result: (accumulator: unknown) => unknown, anyOrder: boolean): Stream<Out> {

@@ -69,11 +69,7 @@ export function createContext(scope: Scope, { node, outputs, task }: Wiring): Co
   const tagged = new Map(node.tags.map((tag, index) => [tag, outputs[index + 1]]));
   return {
     emit: (record) => main(record, scope.time),
-    emitTo: (tag, record) => {
-      const emit = tagged.get(tag);
-      if (emit !== undefined) emit(record, scope.time);
-      else if (!node.definition.emitsToAnyTag) throw new Error("a window has no side output but its lateTo");
-    },
+    emitTo: (tag, record) => tagged.get(tag)?.(record, scope.time),
     get hasTimestamp() {
       return scope.time !== MIN;
     },

@@ -102,13 +102,16 @@ export function combined(env, input) {
 
 export function manyRows(env) {
   const rows = env.fromIter(range(30_000)).map((n) => ({ n, padding: "é".repeat(50) }));
-  return rows
+  const first = new SideOutput("first");
+  const sums = rows
     .keyBy(({ n }) => n % 2 === 0)
     .window(EndOfInput)
     .process((even, _window, all, ctx) => {
       // Leaving rows unread must not disturb the next window.
-      ctx.emit(even ? all.next().value.n : all.reduce((sum, { n }) => sum + n, 0));
+      if (even) ctx.emitTo(first, all.next().value.n);
+      else ctx.emit(all.reduce((sum, { n }) => sum + n, 0));
     });
+  return sums.union(sums.sideOutput(first));
 }
 
 export function lateJoin(env) {
