@@ -1,6 +1,7 @@
 //! What the task loop asks of every connector.
 
 use std::task::Waker;
+use std::time::Duration;
 
 use tidemill_budget::{Account, OverBudget};
 use tidemill_frame::{Blobs, Column};
@@ -34,6 +35,11 @@ pub trait Source: Send + Sync {
 
     /// `waker` is woken when a reader that gave [`Read::Pending`] may have more.
     fn open(&self, position: &str, memory: &Account, waker: &Waker) -> Result<Box<dyn SplitReader>>;
+
+    /// For a split that has no records, but watches for other splits: how long to wait after [`Read::Pending`].
+    fn watch_interval(&self, _position: &str) -> Option<Duration> {
+        None
+    }
 }
 
 pub trait SplitReader: Send {
@@ -43,6 +49,11 @@ pub trait SplitReader: Send {
 
     /// Describes a record of the last batch that the guest refused. `None` if there is no such record.
     fn reject(&mut self, index: usize, field: Option<String>, error: String) -> Result<Option<BadRecord>>;
+
+    /// Takes the splits that the last read found. They are no longer part of what remains of this one.
+    fn discovered(&mut self) -> Vec<Split> {
+        Vec::new()
+    }
 
     /// What is left after the last batch.
     fn remaining(&self) -> Split;

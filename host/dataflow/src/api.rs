@@ -1,11 +1,16 @@
 //! What a TaskManager gives a task, and what it hears back.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tidemill_budget::Budget;
 use tidemill_connectors::Split;
 use tidemill_sandbox::{Console, Package};
+use tidemill_snapshot::{TaskRestore, TaskSnapshot};
+use tidemill_state::BackendKind;
+use tidemill_storage::Storage;
 
 use crate::exchange::Exchange;
 use crate::mailbox::Mailbox;
@@ -22,16 +27,21 @@ pub struct Task {
     /// The plan document as `main` first gave it, and the place of this job in it.
     pub plan: Arc<str>,
     pub job: usize,
-    /// This subtask's share of its source's splits.
+    /// Names the job's unpublished output. It stays the same through restarts.
+    pub job_id: String,
+    /// This subtask's share of its source's splits, unless the source is restored.
     pub splits: Vec<Split>,
     /// How many of the vertex's subtasks were given a split. They share the source's rate.
     pub readers: u32,
+    pub restore: Option<TaskRestore>,
     pub settings: Settings,
+    pub state: StateSettings,
+    pub storage: Storage,
     /// The slot's.
     pub budget: Budget,
     pub control: TaskControl,
-    /// Is called on the task's thread, and must not block.
-    pub events: Box<dyn Fn(TaskEvent) + Send + Sync>,
+    /// Is called on the task's threads, and must not block.
+    pub events: Arc<dyn Fn(TaskEvent) + Send + Sync>,
     /// Takes what the job's own code prints.
     pub console: Console,
 }
@@ -45,13 +55,41 @@ pub struct Settings {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StateSettings {
+    pub backend: BackendKind,
+    /// For working files.
+    pub scratch: PathBuf,
+    /// The location of the folder for the runs of the job's checkpoints, if it takes any.
+    pub shared: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckpointOrder {
+    /// Higher than any before it, and than that of the restored snapshot.
+    pub number: u64,
+    /// Where a job without [`StateSettings::shared`] writes its whole state. Other jobs ignore it.
+    pub savepoint: Option<String>,
+    /// Whether tasks then stand still, until they are told to finish or that the checkpoint was given up.
+    pub stop: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub enum TaskEvent {
-    /// The guest has started.
+    /// The guest has started, and has its restored state.
     Running,
     /// The watermark that this source has reached, or `None` if others should not wait for it.
     Pace(Option<i64>),
-    /// The input has ended and all output is prepared. The task now waits for [`TaskControl::finish`].
+    /// The input has ended and all output is prepared. The task takes part in checkpoints until it is told to finish.
     Drained,
+    Checkpointed {
+        number: u64,
+        snapshot: TaskSnapshot,
+    },
+    /// The task goes on, but will not answer this checkpoint.
+    Declined {
+        number: u64,
+        reason: String,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -71,12 +109,36 @@ pub enum TaskError {
 pub struct TaskControl(pub(crate) Arc<Mailbox>);
 
 impl TaskControl {
-    /// Ends the task promptly, whatever it is doing. Output that was not published is discarded.
+    /// Ends the task promptly, whatever it is doing. Output that no snapshot holds is discarded.
     pub fn cancel(&self) {
         self.0.cancel();
     }
 
-    /// Lets a drained task publish its output and end.
+    /// Is for every task of the job. Sources send a barrier, and drained tasks answer at once.
+    pub fn checkpoint(&self, order: CheckpointOrder) {
+        self.0.post(|orders| {
+            if orders.checkpoint.as_ref().is_none_or(|latest| latest.number < order.number) {
+                orders.checkpoint = Some(Arc::new(order));
+            }
+        });
+    }
+
+    /// The checkpoint is durable, and recovery will never go behind it. Publishes the output up to it.
+    pub fn complete(&self, number: u64) {
+        self.0.post(|orders| orders.completed = orders.completed.max(number));
+    }
+
+    /// Gives up the checkpoints up to this one. What they hold is carried into the next.
+    pub fn abort(&self, number: u64) {
+        self.0.post(|orders| orders.aborted = orders.aborted.max(number));
+    }
+
+    /// Makes a source end as if its input had, so that all windows fire. It keeps its positions.
+    pub fn drain(&self) {
+        self.0.post(|orders| orders.drain = true);
+    }
+
+    /// Lets a task that has drained, or stands still after a checkpoint, publish its output and end.
     pub fn finish(&self) {
         self.0.post(|orders| orders.finish = true);
     }

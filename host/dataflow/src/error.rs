@@ -1,5 +1,7 @@
 //! Why a task stops early.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use tidemill_budget::OverBudget;
 use tidemill_frame::Malformed;
 
@@ -11,14 +13,22 @@ pub(crate) enum Error {
     OutputClosed,
     /// Without an operator, the whole chain is named.
     #[error("{message}")]
-    Failed { operator: Option<usize>, message: String },
+    Failed { operator: Option<usize>, message: String, over_budget: bool },
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
+/// A bug fails the task that met it, and no other.
+pub(crate) fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref::<&str>().copied());
+        Err(Error::failed(format!("a bug in Tidemill: {}. Please report it", text.unwrap_or("a panic"))))
+    })
+}
+
 impl Error {
     pub(crate) fn failed(message: impl ToString) -> Self {
-        Self::Failed { operator: None, message: message.to_string() }
+        Self::Failed { operator: None, message: message.to_string(), over_budget: false }
     }
 
     pub(crate) fn malformed(problem: &str) -> Self {
@@ -42,12 +52,27 @@ impl From<Malformed> for Error {
 
 impl From<OverBudget> for Error {
     fn from(error: OverBudget) -> Self {
-        Self::failed(error)
+        Self::Failed { operator: None, message: error.to_string(), over_budget: true }
     }
 }
 
 impl From<tidemill_state::Error> for Error {
     fn from(error: tidemill_state::Error) -> Self {
+        match error {
+            tidemill_state::Error::OverBudget(cause) => cause.into(),
+            other => Self::failed(other),
+        }
+    }
+}
+
+impl From<tidemill_snapshot::Error> for Error {
+    fn from(error: tidemill_snapshot::Error) -> Self {
+        Self::failed(error)
+    }
+}
+
+impl From<tidemill_storage::Error> for Error {
+    fn from(error: tidemill_storage::Error) -> Self {
         Self::failed(error)
     }
 }
@@ -56,6 +81,7 @@ impl From<tidemill_connectors::Error> for Error {
     fn from(error: tidemill_connectors::Error) -> Self {
         match error {
             tidemill_connectors::Error::OutputClosed => Self::OutputClosed,
+            tidemill_connectors::Error::OverBudget(cause) => cause.into(),
             other => Self::failed(other),
         }
     }
@@ -68,7 +94,9 @@ impl From<tidemill_sandbox::Error> for Error {
             Interrupted => Self::Cancelled,
             Import(cause) => cause.downcast().map_or_else(Self::failed, |ours| *ours),
             Failed { operator, .. } | OverBudget { operator, .. } => {
-                Self::Failed { operator: operator.map(|index| index as usize), message: error.to_string() }
+                let (operator, over_budget) =
+                    (operator.map(|index| index as usize), matches!(error, OverBudget { .. }));
+                Self::Failed { operator, message: error.to_string(), over_budget }
             }
             Package(_) | MainTooSlow(_) => Self::failed(error),
         }

@@ -1,7 +1,9 @@
 //! The task loop: exchange, time, windows and joins.
 
 mod api;
+mod batch_size;
 mod chain;
+mod checkpoint;
 mod error;
 mod exchange;
 mod input;
@@ -11,7 +13,8 @@ mod operators;
 mod source;
 mod task;
 
-pub use api::{Settings, Task, TaskControl, TaskError, TaskEvent};
+pub use api::{CheckpointOrder, Settings, StateSettings, Task, TaskControl, TaskError, TaskEvent};
 pub use exchange::Exchange;
 pub use metrics::Metrics;
 pub use task::run;
+pub use tidemill_state::BackendKind;

@@ -1,18 +1,20 @@
 //! The one place where a task waits, so that an order reaches it whatever it was waiting for.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::task::Wake;
 use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex};
 use tidemill_sandbox::Interrupt;
 
-use crate::Metrics;
 use crate::error::{Error, Result};
+use crate::{CheckpointOrder, Metrics};
 
 #[derive(Default)]
 pub(crate) struct Mailbox {
     orders: Mutex<Orders>,
+    /// Of the work that the task does in the background.
+    failure: OnceLock<String>,
     woken: Mutex<bool>,
     wakeup: Condvar,
     pub(crate) interrupt: Interrupt,
@@ -21,6 +23,10 @@ pub(crate) struct Mailbox {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Orders {
+    pub(crate) checkpoint: Option<Arc<CheckpointOrder>>,
+    pub(crate) completed: u64,
+    pub(crate) aborted: u64,
+    pub(crate) drain: bool,
     pub(crate) finish: bool,
     /// The watermark of the slowest source that this one keeps pace with.
     pub(crate) slowest: i64,
@@ -28,7 +34,14 @@ pub(crate) struct Orders {
 
 impl Default for Orders {
     fn default() -> Self {
-        Self { finish: false, slowest: i64::MIN }
+        Self { checkpoint: None, completed: 0, aborted: 0, drain: false, finish: false, slowest: i64::MIN }
+    }
+}
+
+impl Orders {
+    /// The checkpoint that is under way, if it is later than `taken`.
+    pub(crate) fn checkpoint_after(&self, taken: u64) -> Option<Arc<CheckpointOrder>> {
+        self.checkpoint.clone().filter(|order| order.number > taken.max(self.aborted))
     }
 }
 
@@ -43,7 +56,15 @@ impl Mailbox {
         self.notify();
     }
 
+    pub(crate) fn fail(&self, cause: String) {
+        self.failure.get_or_init(|| cause);
+        self.notify();
+    }
+
     pub(crate) fn check_cancelled(&self) -> Result<()> {
+        if let Some(cause) = self.failure.get() {
+            return Err(Error::failed(cause));
+        }
         if self.interrupt.is_raised() { Err(Error::Cancelled) } else { Ok(()) }
     }
 

@@ -1,36 +1,61 @@
-//! A task's life: open, run to the end of the input, wait for the rest of the job, publish.
+//! A task's life: open, run to the end of the input with a pause at each barrier, wait for the rest of the job, publish.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::Duration;
 
+use tidemill_graph::Vertex;
 use tidemill_graph::plan::Kind;
+use tidemill_snapshot::{OperatorRestore, Part, Run};
+use tidemill_state::{BackendKind, Delta};
 
-use crate::chain::{Chain, NoState};
-use crate::error::{Error, Result};
+use crate::chain::Chain;
+use crate::checkpoint::Checkpoints;
+use crate::error::{Error, Result, catch_panic};
+use crate::input::Input;
+use crate::mailbox::Orders;
 use crate::operators::{IntervalJoin, LoneSink, Process, Unkeyed, Windows};
-use crate::{Task, TaskError, TaskEvent, input, source};
+use crate::{CheckpointOrder, Task, TaskError, TaskEvent, source};
 
-/// The number of the checkpoint that the job's own sinks see at the end.
-const LAST_CHECKPOINT: u64 = 1;
+/// What gives a chain its records: a source, or other tasks by way of the chain's head.
+pub(crate) trait Feed {
+    /// Does about one batch of work, or waits for something to happen. `taken` is the task's last checkpoint.
+    fn step(&mut self, chain: &mut Chain, orders: &Orders, taken: u64) -> Result<Step>;
+
+    /// Fills in the state of the chain's head, and returns the changes to its keyed state if it has any.
+    fn snapshot(&mut self, chain: &mut Chain, part: &mut Part) -> Result<Option<Delta>>;
+}
+
+pub(crate) enum Step {
+    Continue,
+    /// With the time from the first of its barriers to the last.
+    Checkpoint(Arc<CheckpointOrder>, Duration),
+    /// The input has ended, and all event-time timers have fired.
+    Ended,
+}
 
 /// Runs the task on this thread until it has finished, has failed or is cancelled.
 pub fn run(task: Task) -> std::result::Result<(), TaskError> {
-    let outcome = catch_unwind(AssertUnwindSafe(|| live(&task))).unwrap_or_else(|panic| {
-        let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref::<&str>().copied());
-        Err(Error::failed(format!("a bug in Tidemill: {}. Please report it", text.unwrap_or("a panic"))))
-    });
-    outcome.map_err(|error| match error {
+    catch_panic(|| live(&task)).map_err(|error| match error {
         Error::Cancelled => TaskError::Cancelled,
         Error::OutputClosed => TaskError::OutputClosed,
-        Error::Failed { operator, message } => TaskError::Failed(format!("{}: {message}", culprit(&task, operator))),
+        Error::Failed { operator, message, over_budget } => {
+            let has_keys = task.exchange.graph().job.operators.iter().any(|operator| operator.kind.is_keyed());
+            let advice = match task.state.backend {
+                BackendKind::HashMap if over_budget && has_keys => {
+                    ". With state.backend.type=rocksdb, keyed state that does not fit is kept on disk"
+                }
+                _ => "",
+            };
+            TaskError::Failed(format!("{}: {message}{advice}", culprit(&task, operator)))
+        }
     })
 }
 
 fn culprit(task: &Task, operator: Option<usize>) -> String {
-    let graph = task.exchange.graph();
-    let vertex = &graph.vertices[task.vertex];
+    let vertex = task.vertex();
     let subtask = format!("subtask {} of {}", task.subtask + 1, vertex.parallelism);
     let only = (vertex.operators.len() == 1).then(|| vertex.operators[0]);
-    match operator.or(only).and_then(|index| graph.job.operators.get(index)) {
+    match operator.or(only).and_then(|index| task.exchange.graph().job.operators.get(index)) {
         Some(operator) => match operator.id.as_ref().filter(|&id| *id != operator.name) {
             Some(id) => format!("operator '{}' (id '{id}', {subtask}) failed", operator.name),
             None => format!("operator '{}' ({subtask}) failed", operator.name),
@@ -41,35 +66,75 @@ fn culprit(task: &Task, operator: Option<usize>) -> String {
 
 fn live(task: &Task) -> Result<()> {
     let mut chain = Chain::open(task)?;
-    (task.events)(TaskEvent::Running);
     let outcome = work(task, &mut chain);
     chain.publish_metrics();
     outcome
 }
 
 fn work(task: &Task, chain: &mut Chain) -> Result<()> {
-    match &task.exchange.graph().head(task.vertex).kind {
-        Kind::Source(spec) => source::read_connector(task, chain, spec),
-        Kind::JobSource(spec) => source::read_job(task, chain, spec),
-        Kind::Function(_) | Kind::EventTime(_) => input::consume(task, chain, Unkeyed),
-        Kind::Process(spec) => input::consume(task, chain, Process::new(task, spec)),
-        Kind::Window(spec) => input::consume(task, chain, Windows::new(task, spec)),
-        Kind::IntervalJoin(spec) => input::consume(task, chain, IntervalJoin::new(task, spec)),
-        Kind::Sink(_) => input::consume(task, chain, LoneSink),
-    }?;
-
-    chain.steps.end();
-    chain.steps.checkpoint(LAST_CHECKPOINT);
-    chain.call(&mut NoState)?;
-    chain.outputs.end()?;
-    chain.publish_metrics();
-    (task.events)(TaskEvent::Drained);
-
     let mailbox = &task.control.0;
-    while !mailbox.orders()?.finish {
-        mailbox.wait(None)?;
+    let mut checkpoints = Checkpoints::resume(task, chain)?;
+    let mut feed = open_feed(task, chain).map_err(|error| error.at(task.vertex().operators[0]))?;
+    (task.events)(TaskEvent::Running);
+
+    let (mut drained, mut stopped_at) = (false, None);
+    loop {
+        let orders = mailbox.orders()?;
+        if orders.finish {
+            return checkpoints.commit_all(chain);
+        }
+        checkpoints.commit(chain, orders.completed)?;
+        stopped_at = stopped_at.filter(|&number| number > orders.aborted);
+        let step = match orders.checkpoint_after(checkpoints.taken()) {
+            // No barrier can reach a task whose inputs have ended.
+            Some(order) if drained => Step::Checkpoint(order, Duration::ZERO),
+            _ if drained || stopped_at.is_some() => mailbox.wait(None).map(|()| Step::Continue)?,
+            _ => feed.step(chain, &orders, checkpoints.taken())?,
+        };
+        match step {
+            Step::Continue => {}
+            Step::Checkpoint(order, alignment) => {
+                checkpoints.take(chain, &mut *feed, &order, alignment)?;
+                stopped_at = order.stop.then_some(order.number);
+            }
+            Step::Ended => {
+                checkpoints.end(chain)?;
+                chain.publish_metrics();
+                drained = true;
+                (task.events)(TaskEvent::Drained);
+            }
+        }
     }
-    chain.steps.commit(LAST_CHECKPOINT);
-    chain.call(&mut NoState)?;
-    chain.outputs.commit()
+}
+
+fn open_feed<'a>(task: &'a Task, chain: &mut Chain) -> Result<Box<dyn Feed + 'a>> {
+    Ok(match &task.exchange.graph().head(task.vertex).kind {
+        Kind::Source(spec) => Box::new(source::of_connector(task, chain, spec)?),
+        Kind::JobSource(spec) => Box::new(source::of_job(task, chain, spec)?),
+        Kind::Function(_) | Kind::EventTime(_) => Box::new(Input::open(task, chain, Unkeyed)?),
+        Kind::Process(spec) => Box::new(Input::open(task, chain, Process::new(task, spec)?)?),
+        Kind::Window(spec) => Box::new(Input::open(task, chain, Windows::new(task, spec)?)?),
+        Kind::IntervalJoin(spec) => Box::new(Input::open(task, chain, IntervalJoin::new(task, spec)?)?),
+        Kind::Sink(_) => Box::new(Input::open(task, chain, LoneSink)?),
+    })
+}
+
+impl Task {
+    pub(crate) fn vertex(&self) -> &Vertex {
+        &self.exchange.graph().vertices[self.vertex]
+    }
+
+    pub(crate) fn restored(&self, operator: usize) -> Option<&OperatorRestore> {
+        self.restore.as_ref()?.operators.get(&operator)
+    }
+
+    pub(crate) fn restored_head(&self) -> Option<&OperatorRestore> {
+        self.restored(self.vertex().operators[0])
+    }
+
+    /// The restored runs, if the task's checkpoints can build on them instead of uploading the state again.
+    pub(crate) fn kept_runs(&self) -> Option<Vec<Run>> {
+        let is_ours = self.state.shared.as_ref() == Some(&self.restore.as_ref()?.files);
+        Some(&self.restored_head()?.keyed).filter(|keyed| is_ours && keyed.unchanged).map(|it| it.stacks.concat())
+    }
 }

@@ -42,7 +42,7 @@ impl<'a> Blobs<'a> {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct BlobsBuf {
     ends: ColumnBuf<u32>,
     data: Vec<u8>,

@@ -70,7 +70,7 @@ impl<'a, T: Number> Column<'a, T> {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ColumnBuf<T>(Vec<u8>, PhantomData<T>);
 
 impl<T> Default for ColumnBuf<T> {

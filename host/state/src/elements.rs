@@ -23,8 +23,8 @@ impl Expiry {
     }
 
     fn unexpired(self, stored: &[u8]) -> Option<&[u8]> {
-        let (written, value) = stored.split_first_chunk()?;
-        self.0.is_none_or(|expired| i64::from_le_bytes(*written) > expired).then_some(value)
+        let (written, value) = layout::element(stored)?;
+        self.0.is_none_or(|expired| written > expired).then_some(value)
     }
 }
 
@@ -47,15 +47,18 @@ impl Elements {
 
     pub fn append(&mut self, store: &mut Store, value: &[u8], written: i64) -> Result<()> {
         let place = store.next_in_sequence();
-        self.put(store, &place, value, written)
+        self.encode(&place, value, written);
+        store.insert(&self.stored_key, &self.stored_value)
     }
 
     pub fn put(&mut self, store: &mut Store, key: &[u8], value: &[u8], written: i64) -> Result<()> {
-        self.stored_value.clear();
-        self.stored_value.extend_from_slice(&written.to_le_bytes());
-        self.stored_value.extend_from_slice(value);
-        self.stored_key(key);
+        self.encode(key, value, written);
         store.put(&self.stored_key, &self.stored_value)
+    }
+
+    pub fn delete_expired(&mut self, store: &mut Store, expiry: Expiry) -> Result<()> {
+        let prefix = self.stored_key(&[]);
+        store.delete_where(prefix, &layout::after(prefix), &|stored| expiry.unexpired(stored).is_none())
     }
 
     pub fn remove(&mut self, store: &mut Store, key: &[u8]) -> Result<()> {
@@ -64,7 +67,7 @@ impl Elements {
 
     pub fn clear(&mut self, store: &mut Store) -> Result<()> {
         let prefix = self.stored_key(&[]);
-        store.delete_range(prefix, &layout::after(prefix))
+        store.delete_where(prefix, &layout::after(prefix), &|_| true)
     }
 
     pub fn get(&mut self, store: &Store, key: &[u8], expiry: Expiry) -> Result<Option<Vec<u8>>> {
@@ -81,6 +84,13 @@ impl Elements {
             expiry.unexpired(stored).map_or(ControlFlow::Continue(()), |value| page.push(&key[prefix..], value, limit))
         })?;
         Ok(page)
+    }
+
+    fn encode(&mut self, key: &[u8], value: &[u8], written: i64) {
+        self.stored_key(key);
+        self.stored_value.clear();
+        self.stored_value.extend_from_slice(&written.to_le_bytes());
+        self.stored_value.extend_from_slice(value);
     }
 
     fn stored_key(&mut self, key: &[u8]) -> &[u8] {

@@ -26,7 +26,7 @@ impl Rows {
     pub fn add(&mut self, store: &mut Store, key: &[u8], port: u8, time: i64, row: &[u8]) -> Result<()> {
         start(&mut self.stored_key, key, port, time);
         self.stored_key.extend_from_slice(&store.next_in_sequence());
-        store.put(&self.stored_key, row)
+        store.insert(&self.stored_key, row)
     }
 
     /// The time of a row, given its key in a page.
@@ -55,7 +55,7 @@ impl RowCursor {
     }
 
     pub fn delete(self, store: &mut Store) -> Result<()> {
-        store.delete_range(&self.from, &self.to)
+        store.delete_where(&self.from, &self.to, &|_| true)
     }
 }
 
@@ -82,7 +82,7 @@ mod tests {
 
     #[test]
     fn rows_come_by_time_then_arrival_and_leave_nothing_behind() {
-        let (mut store, mut rows) = (Store::default(), Rows::default());
+        let (mut store, mut rows) = (Store::in_memory(), Rows::default());
         for (arrival, time) in [5, i64::MAX, -1, 5, i64::MIN].into_iter().enumerate() {
             rows.add(&mut store, b"a", 0, time, &[arrival as u8]).unwrap();
         }

@@ -40,6 +40,12 @@ pub(crate) fn allocation(bytes: usize) -> usize {
     (bytes + 8).next_multiple_of(16).max(32)
 }
 
+impl<const INLINE: usize> Default for Small<INLINE> {
+    fn default() -> Self {
+        Self::new(&[])
+    }
+}
+
 impl<const INLINE: usize> Deref for Small<INLINE> {
     type Target = [u8];
 

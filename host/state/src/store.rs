@@ -1,29 +1,66 @@
-//! An ordered map of bytes, for the state that is not in cells.
+//! An operator's ordered map of bytes, which notes each change for the next checkpoint.
 
-use std::collections::BTreeMap;
-use std::ops::{Bound, ControlFlow};
+use std::ops::ControlFlow;
 
-use tidemill_frame::BlobsBuf;
+use crate::backend::{self, Backend, Memory};
+use crate::journal::Change;
+use crate::{BackendKind, BackendOptions, Journal, Result, Space};
 
-use crate::Result;
-use crate::small::{Small, allocation};
-
-type StoredKey = Small<38>;
-
-/// A B-tree's nodes are about two thirds full.
-const ENTRY_BYTES: usize = size_of::<(StoredKey, Box<[u8]>)>() * 3 / 2;
-
-#[derive(Default)]
 pub struct Store {
-    entries: BTreeMap<StoredKey, Box<[u8]>>,
-    bytes: usize,
+    backend: Box<dyn Backend>,
+    /// The operator's memory, if cells and timers that do not fit in it can be put in the backend.
+    spills_beyond: Option<usize>,
+    /// Without checkpoints there is none.
+    pub journal: Option<Journal>,
     /// Orders the rows and list elements that would otherwise have one key.
-    sequence: u64,
+    pub sequence: u64,
 }
 
 impl Store {
+    pub fn in_memory() -> Self {
+        Self { backend: Box::new(Memory::default()), spills_beyond: None, journal: None, sequence: 0 }
+    }
+
+    pub fn open(options: &BackendOptions) -> Result<Self> {
+        let spills_beyond = (options.kind == BackendKind::RocksDb).then_some(options.memory);
+        Ok(Self { backend: backend::open(options)?, spills_beyond, ..Self::in_memory() })
+    }
+
+    /// Spills as RocksDB's does, so that the logic above it can be tested in any build.
+    #[cfg(test)]
+    pub(crate) fn spilling_beyond(memory: usize) -> Self {
+        Self { spills_beyond: Some(memory), ..Self::in_memory() }
+    }
+
+    #[inline]
+    pub fn spills_beyond(&self) -> Option<usize> {
+        self.spills_beyond
+    }
+
     pub fn footprint(&self) -> usize {
-        self.bytes
+        self.backend.footprint()
+    }
+
+    /// Adds an entry that is known not to be there, which lets a checkpoint forget it if it is soon deleted.
+    pub fn insert(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.note(Change::Insert, key, value)?;
+        self.backend.put(key, value)
+    }
+
+    /// Writes a cell. A backend that does not spill has no use for it, as the cell stays where it is.
+    pub fn put_cell(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.note(Change::Put, key, value)?;
+        if self.spills_beyond.is_some() { self.backend.put(key, value) } else { Ok(()) }
+    }
+
+    /// Notes all that the backend holds, for a snapshot that has no earlier one to build on.
+    pub fn note_everything(&mut self) -> Result<()> {
+        let (Some(journal), mut outcome) = (&mut self.journal, Ok(())) else { return Ok(()) };
+        self.backend.scan(&[0], &[Space::FIRST_TRANSIENT], false, &mut |key, value| {
+            outcome = journal.note(Change::Put, key, value);
+            if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        outcome
     }
 
     pub(crate) fn next_in_sequence(&mut self) -> [u8; 8] {
@@ -32,35 +69,27 @@ impl Store {
     }
 
     pub(crate) fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        Ok(self.entries.get(key).map(|value| value.to_vec()))
+        self.backend.get(key)
     }
 
     pub(crate) fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        let key = StoredKey::new(key);
-        let key_bytes = ENTRY_BYTES + key.heap_bytes();
-        self.bytes += allocation(value.len());
-        match self.entries.insert(key, value.into()) {
-            Some(old) => self.bytes -= allocation(old.len()),
-            None => self.bytes += key_bytes,
-        }
-        Ok(())
+        self.note(Change::Put, key, value)?;
+        self.backend.put(key, value)
     }
 
     pub(crate) fn delete(&mut self, key: &[u8]) -> Result<()> {
-        if let Some((key, value)) = self.entries.remove_entry(key) {
-            self.bytes -= ENTRY_BYTES + key.heap_bytes() + allocation(value.len());
-        }
-        Ok(())
+        self.note(Change::Delete, key, &[])?;
+        self.backend.delete(key)
     }
 
-    /// `to` is exclusive.
-    pub(crate) fn delete_range(&mut self, from: &[u8], to: &[u8]) -> Result<()> {
-        if from < to {
-            for (key, value) in self.entries.extract_if(StoredKey::new(from)..StoredKey::new(to), |_, _| true) {
-                self.bytes -= ENTRY_BYTES + key.heap_bytes() + allocation(value.len());
-            }
+    /// Deletes the entries from `from` up to `to` whose values are `doomed`.
+    pub(crate) fn delete_where(&mut self, from: &[u8], to: &[u8], doomed: &dyn Fn(&[u8]) -> bool) -> Result<()> {
+        if from >= to {
+            return Ok(());
         }
-        Ok(())
+        let journal = &mut self.journal;
+        let mut note = |key: &[u8]| journal.as_mut().map_or(Ok(()), |journal| journal.note(Change::Delete, key, &[]));
+        self.backend.delete_where(from, to, doomed, &mut note)
     }
 
     /// Visits the entries from `from` up to `to` until told to stop, and returns whether it was.
@@ -71,53 +100,20 @@ impl Store {
         reverse: bool,
         mut visit: impl FnMut(&[u8], &[u8]) -> ControlFlow<()>,
     ) -> Result<bool> {
-        if from >= to {
-            return Ok(false);
+        if from < to { self.backend.scan(from, to, reverse, &mut visit) } else { Ok(false) }
+    }
+
+    /// For moving an entry between memory and the backend, which is no change to the state.
+    pub(crate) fn backend(&mut self) -> &mut dyn Backend {
+        &mut *self.backend
+    }
+
+    /// For a change to what is kept outside the backend.
+    #[inline]
+    pub(crate) fn note(&mut self, change: Change, key: &[u8], value: &[u8]) -> Result<()> {
+        match &mut self.journal {
+            Some(journal) if key[0] < Space::FIRST_TRANSIENT => journal.note(change, key, value),
+            _ => Ok(()),
         }
-        let mut range = self.entries.range::<[u8], _>((Bound::Included(from), Bound::Excluded(to)));
-        let flow = match reverse {
-            false => range.try_for_each(|(key, value)| visit(key, value)),
-            true => range.rev().try_for_each(|(key, value)| visit(key, value)),
-        };
-        Ok(flow.is_break())
-    }
-}
-
-/// A bounded part of a scan.
-#[derive(Debug, Default)]
-pub struct Page {
-    pub keys: BlobsBuf,
-    pub values: BlobsBuf,
-    /// Whether more may follow.
-    pub more: bool,
-}
-
-/// The most entries in a page. It is also cut at a fixed number of bytes.
-#[derive(Clone, Copy, Debug)]
-pub struct PageLimit(pub usize);
-
-impl Page {
-    const BYTES: usize = 256 << 10;
-
-    pub(crate) fn clear(&mut self) {
-        self.keys.clear();
-        self.values.clear();
-    }
-
-    /// Breaks, and leaves the entry out, if the page is full.
-    pub(crate) fn push(&mut self, key: &[u8], value: &[u8], limit: PageLimit) -> ControlFlow<()> {
-        if self.values.len() >= limit.0.max(1) || self.keys.data().len() + self.values.data().len() >= Self::BYTES {
-            return ControlFlow::Break(());
-        }
-        self.keys.push(key);
-        self.values.push(value);
-        ControlFlow::Continue(())
-    }
-
-    pub fn to_frame(&self) -> Vec<u8> {
-        let (mut frame, more) = (Vec::new(), [u8::from(self.more)]);
-        let columns = [self.keys.ends(), self.keys.data(), self.values.ends(), self.values.data(), &more];
-        tidemill_frame::write(&mut frame, &columns);
-        frame
     }
 }

@@ -1,4 +1,6 @@
 //! Gives each key, or window of a key, a small number: its cell.
+//!
+//! On a backend that spills, a table is a cache of the store. On any, it knows which cells a checkpoint must save.
 
 use std::hash::{BuildHasher, Hasher};
 
@@ -6,83 +8,193 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry::{Occupied, Vacant};
 
-use crate::{Key, Scope};
+use crate::{Key, Result, Scope, Space, Store, layout};
 
 /// `V` is what the host keeps for a cell. Cells are reused, so they stay dense.
 pub struct Table<S, V> {
+    space: Space,
     /// Holds each cell's hash, so that growing the index never has to visit the entries.
     index: HashTable<(u32, u32)>,
-    entries: Vec<Option<Entry<S, V>>>,
+    entries: Vec<Entry<S, V>>,
     free: Vec<u32>,
+    /// Each cell that is dirty, once, and maybe some that have been removed since.
+    dirty: Vec<u32>,
     hasher: RandomState,
     key_bytes: usize,
+    stored_key: Vec<u8>,
 }
 
+#[derive(Default)]
 struct Entry<S, V> {
     key: Key,
     scope: S,
     value: V,
+    in_use: bool,
+    /// Whether it is in the list of dirty cells.
+    dirty: bool,
+    /// Whether the store or a checkpoint has it, so that removing it takes a deletion.
+    stored: bool,
 }
 
-impl<S, V> Default for Table<S, V> {
-    fn default() -> Self {
-        let (index, hasher) = (HashTable::new(), RandomState::default());
-        Self { index, entries: Vec::new(), free: Vec::new(), hasher, key_bytes: 0 }
-    }
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Found {
+    InMemory,
+    /// The cell is new, and should be filled from these bytes.
+    InStore(Vec<u8>),
+    Nowhere,
 }
 
 impl<S: Scope, V: Default> Table<S, V> {
-    /// Returns the cell, and whether it is new.
+    pub fn new(space: Space) -> Self {
+        let (index, entries, free, dirty, hasher, stored_key) = Default::default();
+        Self { space, index, entries, free, dirty, hasher, key_bytes: 0, stored_key }
+    }
+
+    /// Finds or makes the cell, and takes it to be about to change.
     #[inline]
-    pub fn find_or_add(&mut self, key: &[u8], scope: S) -> (u32, bool) {
-        let hash = self.hash(key, scope);
-        let matches = |&(other, cell): &(u32, u32)| {
-            other == hash && self.entries[cell as usize].as_ref().is_some_and(|it| it.scope == scope && *it.key == *key)
-        };
-        match self.index.entry(widen(hash), matches, |&(hash, _)| widen(hash)) {
-            Occupied(found) => (found.get().1, false),
-            Vacant(place) => {
-                let cell = self.free.pop().unwrap_or_else(|| {
-                    self.entries.push(None);
-                    (self.entries.len() - 1) as u32
-                });
-                let key = Key::new(key);
-                self.key_bytes += key.heap_bytes();
-                self.entries[cell as usize] = Some(Entry { key, scope, value: V::default() });
-                place.insert((hash, cell));
-                (cell, true)
-            }
+    pub fn touch(&mut self, store: &Store, key: &[u8], scope: S) -> Result<(u32, Found)> {
+        let (cell, added) = self.find_or_add(key, scope);
+        self.mark_dirty(cell);
+        if !added {
+            return Ok((cell, Found::InMemory));
         }
+        if store.spills_beyond().is_some()
+            && let Some(bytes) = store.get(self.stored_key(cell))?
+        {
+            self.entries[cell as usize].stored = true;
+            return Ok((cell, Found::InStore(bytes)));
+        }
+        Ok((cell, Found::Nowhere))
+    }
+
+    /// Takes in a cell from a snapshot. Returns its number if it must be filled now, as the store does not keep it.
+    pub fn restore(&mut self, store: &mut Store, key: &[u8], scope: S, bytes: &[u8]) -> Result<Option<u32>> {
+        write_key(&mut self.stored_key, self.space, key, scope);
+        store.put_cell(&self.stored_key, bytes)?;
+        if store.spills_beyond().is_some() {
+            return Ok(None);
+        }
+        let (cell, _) = self.find_or_add(key, scope);
+        self.entries[cell as usize].stored = true;
+        Ok(Some(cell))
     }
 
     /// `None` if the cell is not in use, as one from a guest may not be.
     #[inline]
     pub fn key(&self, cell: u32) -> Option<&[u8]> {
-        Some(&self.entries.get(cell as usize)?.as_ref()?.key)
+        self.entries.get(cell as usize).filter(|entry| entry.in_use).map(|entry| &*entry.key)
     }
 
-    /// Panics if the cell is not in use.
     #[inline]
     pub fn value_mut(&mut self, cell: u32) -> &mut V {
-        &mut self.entries[cell as usize].as_mut().expect("the cell is in use").value
+        &mut self.entries[cell as usize].value
     }
 
-    pub fn remove(&mut self, cell: u32) {
-        let Some(entry) = self.entries.get_mut(cell as usize).and_then(Option::take) else { return };
+    /// Deletes the cell's state.
+    pub fn remove(&mut self, store: &mut Store, cell: u32) -> Result<()> {
+        if self.key(cell).is_none() {
+            return Ok(());
+        }
+        self.save(store, cell, &[])?;
+        let entry = &mut self.entries[cell as usize];
+        let entry = std::mem::replace(entry, Entry { dirty: entry.dirty, ..Entry::default() });
         let hash = self.hash(&entry.key, entry.scope);
         if let Ok(found) = self.index.find_entry(widen(hash), |&(_, other)| other == cell) {
             found.remove();
         }
         self.key_bytes -= entry.key.heap_bytes();
         self.free.push(cell);
+        Ok(())
     }
 
-    /// Leaves out what the values hold on the heap.
+    /// The cells that have been touched since this was last called.
+    pub fn take_dirty(&mut self) -> Vec<u32> {
+        let mut cells = std::mem::take(&mut self.dirty);
+        cells.retain(|&cell| {
+            let entry = &mut self.entries[cell as usize];
+            entry.dirty = false;
+            entry.in_use
+        });
+        cells
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = u32> {
+        (0..).zip(&self.entries).filter(|(_, entry)| entry.in_use).map(|(cell, _)| cell)
+    }
+
+    /// Writes a cell that is in use to the store. No bytes are no state.
+    pub fn save(&mut self, store: &mut Store, cell: u32, bytes: &[u8]) -> Result<()> {
+        let was_stored = std::mem::replace(&mut self.entries[cell as usize].stored, !bytes.is_empty());
+        match bytes {
+            [] if was_stored => store.delete(self.stored_key(cell)),
+            [] => Ok(()),
+            _ => store.put_cell(self.stored_key(cell), bytes),
+        }
+    }
+
+    /// Empties the cache. The dirty cells must have been saved.
+    pub fn evict_all(&mut self) {
+        self.index.clear();
+        self.entries.clear();
+        self.free.clear();
+        self.dirty.clear();
+        self.key_bytes = 0;
+    }
+
+    /// What the cells in use take, leaving out what their values hold on the heap.
+    pub fn bytes_in_use(&self) -> usize {
+        self.index.len() * (size_of::<Entry<S, V>>() + 16) + self.key_bytes
+    }
+
+    pub fn cells_in_use(&self) -> usize {
+        self.index.len()
+    }
+
+    /// As [`Self::bytes_in_use`], with the room that is kept for more.
     pub fn footprint(&self) -> usize {
         self.index.allocation_size()
-            + self.entries.capacity() * size_of::<Option<Entry<S, V>>>()
-            + self.free.capacity() * size_of::<u32>()
+            + self.entries.capacity() * size_of::<Entry<S, V>>()
+            + (self.free.capacity() + self.dirty.capacity()) * size_of::<u32>()
             + self.key_bytes
+    }
+
+    #[inline]
+    fn find_or_add(&mut self, key: &[u8], scope: S) -> (u32, bool) {
+        let hash = self.hash(key, scope);
+        let matches = |&(other, cell): &(u32, u32)| {
+            other == hash && self.entries[cell as usize].scope == scope && *self.entries[cell as usize].key == *key
+        };
+        match self.index.entry(widen(hash), matches, |&(hash, _)| widen(hash)) {
+            Occupied(found) => (found.get().1, false),
+            Vacant(place) => {
+                let cell = self.free.pop().unwrap_or_else(|| {
+                    if self.entries.len() == self.entries.capacity() {
+                        // Doubling would take up to half of the budget for nothing.
+                        self.entries.reserve_exact(self.entries.len() / 8 + 16);
+                    }
+                    self.entries.push(Entry::default());
+                    (self.entries.len() - 1) as u32
+                });
+                let entry = &mut self.entries[cell as usize];
+                (entry.key, entry.scope, entry.in_use) = (Key::new(key), scope, true);
+                self.key_bytes += entry.key.heap_bytes();
+                place.insert((hash, cell));
+                (cell, true)
+            }
+        }
+    }
+
+    #[inline]
+    fn mark_dirty(&mut self, cell: u32) {
+        if !std::mem::replace(&mut self.entries[cell as usize].dirty, true) {
+            self.dirty.push(cell);
+        }
+    }
+
+    fn stored_key(&mut self, cell: u32) -> &[u8] {
+        let entry = &self.entries[cell as usize];
+        write_key(&mut self.stored_key, self.space, &entry.key, entry.scope);
+        &self.stored_key
     }
 
     #[inline]
@@ -92,6 +204,11 @@ impl<S: Scope, V: Default> Table<S, V> {
         scope.hash(&mut hasher);
         hasher.finish() as u32
     }
+}
+
+fn write_key(stored: &mut Vec<u8>, space: Space, key: &[u8], scope: impl Scope) {
+    layout::start(stored, space, key);
+    scope.write(stored);
 }
 
 /// The index takes bits from both ends of a hash.
@@ -106,16 +223,29 @@ mod tests {
 
     #[test]
     fn cells_are_dense_and_reused() {
-        let mut table = Table::<(), ()>::default();
+        let (mut table, mut store) = (Table::<(), ()>::new(Space::Cell), Store::in_memory());
         let key = |number: u32| number.to_string().repeat(number as usize % 20 + 1) + "|" + &number.to_string();
         for number in 0..1000 {
-            assert_eq!(table.find_or_add(key(number).as_bytes(), ()), (number, true));
+            assert_eq!(table.touch(&store, key(number).as_bytes(), ()).unwrap(), (number, Found::Nowhere));
         }
-        table.remove(19);
+        table.remove(&mut store, 19).unwrap();
         assert_eq!(table.key(19), None);
-        assert_eq!(table.find_or_add(key(999).as_bytes(), ()), (999, false));
-        assert_eq!(table.find_or_add(b"new", ()), (19, true));
+        assert_eq!(table.touch(&store, key(999).as_bytes(), ()).unwrap(), (999, Found::InMemory));
+        assert_eq!(table.touch(&store, b"new", ()).unwrap(), (19, Found::Nowhere));
         assert_eq!(table.key(19), Some(&b"new"[..]));
         assert_eq!(table.key(u32::MAX), None);
+        assert_eq!(table.take_dirty(), Vec::from_iter(0..1000));
+        assert_eq!(table.take_dirty(), []);
+    }
+
+    #[test]
+    fn an_evicted_cell_comes_back_until_it_is_removed() {
+        let (mut table, mut store) = (Table::<(), ()>::new(Space::Cell), Store::spilling_beyond(0));
+        let (cell, _) = table.touch(&store, b"key", ()).unwrap();
+        table.save(&mut store, cell, b"state").unwrap();
+        table.evict_all();
+        assert_eq!(table.touch(&store, b"key", ()).unwrap(), (0, Found::InStore(b"state".to_vec())));
+        table.remove(&mut store, 0).unwrap();
+        assert_eq!(table.touch(&store, b"key", ()).unwrap(), (0, Found::Nowhere));
     }
 }

@@ -1,65 +1,206 @@
-//! A set of timers, earliest first.
+//! A set of timers, earliest first. On a backend that spills, only the earliest are kept in memory.
 
+use std::cmp::Ordering;
 use std::collections::BTreeSet;
+use std::ops::ControlFlow;
 
-use crate::{Key, Scope};
+use crate::journal::Change;
+use crate::layout::{self, Item, StoredKey};
+use crate::{Key, Result, Scope, Space, Store};
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// Of the operator's memory, for each set of timers.
+const MEMORY_SHARE: usize = 32;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Timer<S> {
     pub time: i64,
     pub key: Key,
     pub scope: S,
 }
 
+/// The order of their stored keys.
+impl<S: Ord> Ord for Timer<S> {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        let by_key = || (self.key.len(), &self.key, &self.scope).cmp(&(other.key.len(), &other.key, &other.scope));
+        self.time.cmp(&other.time).then_with(by_key)
+    }
+}
+
+impl<S: Ord> PartialOrd for Timer<S> {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
 pub struct Timers<S> {
-    timers: BTreeSet<Timer<S>>,
+    space: Space,
+    earliest: BTreeSet<Timer<S>>,
+    /// The timers from this one on are in the store, and only there.
+    spilled_from: Option<Timer<S>>,
     /// No timer is earlier. It is asked for at every rise of the watermark.
     none_before: i64,
     key_bytes: usize,
-}
-
-impl<S> Default for Timers<S> {
-    fn default() -> Self {
-        Self { timers: BTreeSet::new(), none_before: i64::MAX, key_bytes: 0 }
-    }
+    stored_key: Vec<u8>,
 }
 
 impl<S: Scope> Timers<S> {
+    pub fn new(space: Space) -> Self {
+        let (earliest, stored_key) = Default::default();
+        Self { space, earliest, spilled_from: None, none_before: i64::MAX, key_bytes: 0, stored_key }
+    }
+
     /// Setting one that is there does nothing.
-    pub fn set(&mut self, time: i64, key: &[u8], scope: S) {
-        let key = Key::new(key);
-        let key_bytes = key.heap_bytes();
-        if self.timers.insert(Timer { time, key, scope }) {
-            self.key_bytes += key_bytes;
-            self.none_before = self.none_before.min(time);
+    pub fn set(&mut self, store: &mut Store, time: i64, key: &[u8], scope: S) -> Result<()> {
+        let timer = Timer { time, key: Key::new(key), scope };
+        self.none_before = self.none_before.min(time);
+        if self.is_spilled(&timer) {
+            return store.put(self.stored_key(time, key, scope), &[]);
         }
+        if self.keep(timer) {
+            self.note(store, Change::Insert, time, key, scope)?;
+            if store.spills_beyond().is_some_and(|memory| self.footprint() > memory / MEMORY_SHARE) {
+                self.spill(store)?;
+            }
+        }
+        Ok(())
     }
 
-    pub fn delete(&mut self, time: i64, key: &[u8], scope: S) {
-        if let Some(timer) = self.timers.take(&Timer { time, key: Key::new(key), scope }) {
+    pub fn delete(&mut self, store: &mut Store, time: i64, key: &[u8], scope: S) -> Result<()> {
+        let timer = Timer { time, key: Key::new(key), scope };
+        if self.is_spilled(&timer) {
+            return store.delete(self.stored_key(time, key, scope));
+        }
+        if self.earliest.remove(&timer) {
             self.key_bytes -= timer.key.heap_bytes();
+            self.note(store, Change::Delete, time, key, scope)?;
         }
+        Ok(())
     }
 
-    pub fn earliest(&self) -> Option<i64> {
-        self.timers.first().map(|timer| timer.time)
+    /// No timer is earlier than this, and `None` means that there are none.
+    pub fn next_time(&self) -> Option<i64> {
+        self.earliest.first().or(self.spilled_from.as_ref()).map(|timer| timer.time)
     }
 
     /// Takes the earliest timer, if it is at or before `time`.
     #[inline]
-    pub fn take_due(&mut self, time: i64) -> Option<Timer<S>> {
-        if time < self.none_before {
-            return None;
-        }
-        self.none_before = self.earliest().unwrap_or(i64::MAX);
-        if time < self.none_before {
-            return None;
-        }
-        self.timers.pop_first().inspect(|timer| self.key_bytes -= timer.key.heap_bytes())
+    pub fn take_due(&mut self, store: &mut Store, time: i64) -> Result<Option<Timer<S>>> {
+        if time < self.none_before { Ok(None) } else { self.take_earliest(store, time) }
+    }
+
+    /// Notes the timers in memory, for a snapshot that has no earlier one to build on.
+    pub fn note_everything(&mut self, store: &mut Store) -> Result<()> {
+        self.earliest.iter().try_for_each(|timer| {
+            layout::timer(&mut self.stored_key, self.space, timer.time, &timer.key, timer.scope);
+            store.note(Change::Put, &self.stored_key, &[])
+        })
     }
 
     pub fn footprint(&self) -> usize {
         // Timers mostly come in order, which leaves a B-tree's nodes about half full.
-        self.timers.len() * size_of::<Timer<S>>() * 2 + self.key_bytes
+        self.earliest.len() * size_of::<Timer<S>>() * 2 + self.key_bytes
+    }
+
+    fn take_earliest(&mut self, store: &mut Store, time: i64) -> Result<Option<Timer<S>>> {
+        if self.earliest.is_empty() {
+            self.refill(store)?;
+        }
+        self.none_before = self.next_time().unwrap_or(i64::MAX);
+        let Some(timer) = (self.none_before <= time).then(|| self.earliest.pop_first()).flatten() else {
+            return Ok(None);
+        };
+        self.key_bytes -= timer.key.heap_bytes();
+        self.note(store, Change::Delete, timer.time, &timer.key, timer.scope)?;
+        Ok(Some(timer))
+    }
+
+    fn is_spilled(&self, timer: &Timer<S>) -> bool {
+        self.spilled_from.as_ref().is_some_and(|from| timer >= from)
+    }
+
+    fn keep(&mut self, timer: Timer<S>) -> bool {
+        let key_bytes = timer.key.heap_bytes();
+        let added = self.earliest.insert(timer);
+        self.key_bytes += if added { key_bytes } else { 0 };
+        added
+    }
+
+    /// Moves the later half to the store.
+    fn spill(&mut self, store: &mut Store) -> Result<()> {
+        let Some(middle) = self.earliest.iter().nth(self.earliest.len() / 2).cloned() else { return Ok(()) };
+        for timer in self.earliest.split_off(&middle) {
+            self.key_bytes -= timer.key.heap_bytes();
+            store.backend().put(self.stored_key(timer.time, &timer.key, timer.scope), &[])?;
+        }
+        self.spilled_from = Some(middle);
+        Ok(())
+    }
+
+    /// Moves the earliest back from the store, until memory is half full.
+    fn refill(&mut self, store: &mut Store) -> Result<()> {
+        let Some(from) = self.spilled_from.take() else { return Ok(()) };
+        let room = store.spills_beyond().unwrap_or(0) / MEMORY_SHARE / 2;
+        let from = self.stored_key(from.time, &from.key, from.scope).to_vec();
+        store.scan(&from, &[self.space as u8 + 1], false, |stored, _| {
+            if let Some(StoredKey { key, item: Item::Timer { time, scope, .. } }) = StoredKey::parse(stored) {
+                let timer = Timer { time, key: Key::new(key), scope: S::read(scope).unwrap_or_default() };
+                if self.footprint() > room {
+                    self.spilled_from = Some(timer);
+                    return ControlFlow::Break(());
+                }
+                self.keep(timer);
+            }
+            ControlFlow::Continue(())
+        })?;
+        self.earliest.iter().try_for_each(|timer| {
+            layout::timer(&mut self.stored_key, self.space, timer.time, &timer.key, timer.scope);
+            store.backend().delete(&self.stored_key)
+        })
+    }
+
+    #[inline]
+    fn note(&mut self, store: &mut Store, change: Change, time: i64, key: &[u8], scope: S) -> Result<()> {
+        if store.journal.is_some() { store.note(change, self.stored_key(time, key, scope), &[]) } else { Ok(()) }
+    }
+
+    fn stored_key(&mut self, time: i64, key: &[u8], scope: S) -> &[u8] {
+        layout::timer(&mut self.stored_key, self.space, time, key, scope);
+        &self.stored_key
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Window;
+
+    #[test]
+    fn spilling_changes_nothing_but_the_memory() {
+        for (seed, memory) in [(1, 0), (2, 40_000), (3, 400_000)] {
+            let (mut random, mut model) = (fastrand::Rng::with_seed(seed), BTreeSet::new());
+            let (mut timers, mut store) = (Timers::new(Space::EventTimer), Store::spilling_beyond(memory));
+            for round in 0..20_000 {
+                let key = vec![random.u8(..3); random.usize(..3) * 20];
+                let (time, scope) = (round / 20 + random.i64(-20..200), Window { start: random.i64(-1..1), end: 0 });
+                let timer = Timer { time, key: Key::new(&key), scope };
+                match random.u8(..20) {
+                    0..12 => (timers.set(&mut store, time, &key, scope).unwrap(), model.insert(timer)).0,
+                    12..19 => (timers.delete(&mut store, time, &key, scope).unwrap(), model.remove(&timer)).0,
+                    _ => {
+                        while let Some(due) = timers.take_due(&mut store, round / 20).unwrap() {
+                            assert_eq!(Some(due), model.pop_first());
+                        }
+                        assert!(model.first().is_none_or(|next| next.time > round / 20));
+                    }
+                }
+                assert!(timers.footprint() <= memory / MEMORY_SHARE + 500);
+            }
+            assert!(store.footprint() > 0);
+            let rest = std::iter::from_fn(|| timers.take_due(&mut store, i64::MAX).unwrap());
+            assert!(rest.eq(model));
+            assert_eq!((timers.next_time(), store.footprint()), (None, 0));
+        }
     }
 }

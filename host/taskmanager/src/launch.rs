@@ -4,7 +4,7 @@ use std::thread;
 
 use tidemill_budget::Budget;
 use tidemill_connectors::Split;
-use tidemill_dataflow::{Exchange, Settings, Task, TaskControl, TaskError, TaskEvent};
+use tidemill_dataflow::{Exchange, Settings, StateSettings, Task, TaskControl, TaskError, TaskEvent};
 use tidemill_protocol::{JobSpec, Outcome, TaskId, TaskSpec};
 use tidemill_sandbox::{Console, Package};
 use tokio::sync::mpsc::UnboundedSender;
@@ -48,7 +48,11 @@ impl Launch<'_> {
             settings: Settings { batch_records: job.batch_records as usize, buffer_timeout: job.buffer_timeout },
             budget,
             control,
-            events: Box::new(move |event| tell_event(News::Event(event))),
+            job_id: format!("{:032x}", u128::from_be_bytes(id.attempt.job.0)),
+            restore: None,
+            state: StateSettings { backend: <_>::default(), scratch: std::env::temp_dir(), shared: None },
+            storage: tidemill_storage::Storage::new(<_>::default(), tokio::runtime::Handle::current()),
+            events: std::sync::Arc::new(move |event| tell_event(News::Event(event))),
             console,
         };
         let name = format!("task-{}-{}", id.subtask.vertex, id.subtask.index);

@@ -145,6 +145,7 @@ impl TaskManager {
             News::Event(TaskEvent::Pace(watermark)) => return self.send(ToJobManager::Pace { task, watermark }),
             News::Event(TaskEvent::Running) => TaskState::Running,
             News::Event(TaskEvent::Drained) => TaskState::Drained,
+            News::Event(TaskEvent::Checkpointed { .. } | TaskEvent::Declined { .. }) => return,
             News::Ended(outcome) => TaskState::Ended(outcome),
         };
         let (slot, ended) = (running.slot, matches!(state, TaskState::Ended(_)));

@@ -6,6 +6,7 @@ use super::outputs::Outputs;
 use super::report::{self, Entry};
 use super::{Change, Clock, Emitted, SplitNews};
 use crate::Metrics;
+use crate::checkpoint::Lists;
 use crate::error::{Error, Result};
 
 const MAX_REASON_BYTES: usize = 1024;
@@ -46,6 +47,8 @@ impl Access for NoState {}
 /// What the guest reported for the caller to act on.
 #[derive(Debug, Default)]
 pub(crate) struct Reply {
+    /// The call's processing time.
+    pub(crate) now: i64,
     pub(crate) split: Option<Polled>,
     pub(crate) rejected: Vec<Rejected>,
     pub(crate) broadcast_loaded: bool,
@@ -66,20 +69,22 @@ pub(crate) struct Rejected {
 }
 
 pub(super) struct Call<'a> {
-    pub(super) head: usize,
+    pub(super) operators: &'a [usize],
     pub(super) outputs: &'a mut Outputs,
     pub(super) clocks: &'a mut [Clock],
     pub(super) metrics: &'a mut Metrics,
     /// How many records the typed frame has.
     pub(super) rejectable: usize,
     pub(super) state: &'a mut dyn Access,
+    /// Only at a checkpoint.
+    pub(super) lists: Option<&'a mut Lists>,
     pub(super) reply: Reply,
 }
 
 impl Call<'_> {
     fn apply(&mut self, entry: Entry<'_>) -> Result<()> {
         match entry {
-            Entry::Change { cell, change } => self.state.change(cell, change).map_err(|it| it.at(self.head))?,
+            Entry::Change { cell, change } => self.state.change(cell, change).map_err(|it| it.at(self.operators[0]))?,
             Entry::Highest { clock, timestamp } => {
                 let clock = self.clocks.get_mut(clock as usize).ok_or_else(|| Error::malformed("no such clock"))?;
                 clock.highest = clock.highest.max(timestamp);
@@ -88,7 +93,7 @@ impl Call<'_> {
             Entry::Ahead { records } => self.metrics.far_future = self.metrics.far_future.saturating_add(records),
             Entry::Split { position, .. } if position.len() > MAX_POSITION_BYTES => {
                 let message = "a split's position is over 1 MiB. Keep in it only what says where to go on";
-                return Err(Error::failed(message).at(self.head));
+                return Err(Error::failed(message).at(self.operators[0]));
             }
             Entry::Split { news, records, position } => {
                 self.reply.split = Some(Polled { news, records, position: text(position, MAX_POSITION_BYTES) });
@@ -101,7 +106,12 @@ impl Call<'_> {
                 let reason = text(reason, MAX_REASON_BYTES);
                 self.reply.rejected.push(Rejected { record: record as usize, field, reason });
             }
-            Entry::State => {}
+            Entry::State { operator, state, element } => match &mut self.lists {
+                Some(lists) if self.operators.contains(&operator) => {
+                    lists.add(operator, state, element).map_err(|error| error.at(operator))?;
+                }
+                _ => return Err(Error::malformed("it reported an operator's state that was not asked for")),
+            },
             Entry::Ready => self.reply.broadcast_loaded = true,
         }
         Ok(())

@@ -3,6 +3,8 @@
 use tidemill_graph::plan::{EventTime, Kind};
 use tidemill_graph::{JobGraph, Vertex};
 
+use crate::Task;
+
 /// The guest moves it record by record during a call, and reports where it got to.
 #[derive(Clone, Debug)]
 pub(crate) struct Clock {
@@ -36,12 +38,13 @@ impl Clock {
     }
 }
 
-pub(super) fn of(graph: &JobGraph, vertex: &Vertex) -> Vec<Clock> {
-    let clock = |&operator: &usize| match &graph.job.operators[operator].kind {
-        Kind::EventTime(rule) => Some(Clock::new(operator, rule.clone())),
-        _ => None,
+pub(super) fn of(task: &Task) -> Vec<Clock> {
+    let clock = |&operator: &usize| {
+        let Kind::EventTime(rule) = &task.exchange.graph().job.operators[operator].kind else { return None };
+        let watermark = task.restored(operator).and_then(|restored| restored.watermark).unwrap_or(i64::MIN);
+        Some(Clock { watermark, ..Clock::new(operator, rule.clone()) })
     };
-    vertex.operators.iter().filter_map(clock).collect()
+    task.vertex().operators.iter().filter_map(clock).collect()
 }
 
 /// The clock of what `operator` emits: the nearest upstream in the chain. `None` is the head's.

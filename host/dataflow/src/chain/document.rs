@@ -11,8 +11,14 @@ const VERSION: u32 = 1;
 const BUDGET_A_COMBINER_ENTRY: usize = 2048;
 
 pub(super) fn describe(task: &Task, clocks: &[Clock], outputs: &Outputs) -> String {
-    let vertex = &task.exchange.graph().vertices[task.vertex];
-    let outputs = outputs.iter().map(|it| json!({"operator": it.operator, "input": it.input, "combine": it.combine}));
+    let vertex = task.vertex();
+    let outputs = outputs.iter().map(|it| {
+        let mut output = json!({"operator": it.operator, "input": it.input, "combine": it.combine});
+        if let Some(&floor) = task.restore.as_ref().and_then(|restore| restore.floors.get(&it.operator)) {
+            output["floor"] = floor.into();
+        }
+        output
+    });
     json!({
         "version": VERSION,
         "job": task.job,

@@ -19,6 +19,7 @@ pub(crate) use outputs::Emitted;
 pub(crate) use report::{Change, SplitNews};
 pub(crate) use steps::{Advance, Domain, Steps};
 
+use crate::checkpoint::Lists;
 use crate::error::Result;
 use crate::mailbox::Mailbox;
 use crate::{Metrics, Task};
@@ -28,7 +29,8 @@ use outputs::Outputs;
 pub(crate) struct Chain {
     /// A chain that is only a sink has none.
     guest: Option<Guest>,
-    head: usize,
+    /// The head is first.
+    operators: Vec<usize>,
     /// What the next call will do.
     pub(crate) steps: Steps,
     pub(crate) clocks: Vec<Clock>,
@@ -36,7 +38,11 @@ pub(crate) struct Chain {
     pub(crate) metrics: Metrics,
     /// Whether all the inputs that have not ended are idle.
     pub(crate) idle: bool,
+    /// What the guest last said that its values take, and the size of all the frames that it has had.
+    pub(crate) live_bytes: u64,
+    pub(crate) bytes_sent: u64,
     frame: Vec<u8>,
+    account: Account,
     buffers: Reservation,
     mailbox: Arc<Mailbox>,
     buffer_timeout: Duration,
@@ -45,10 +51,9 @@ pub(crate) struct Chain {
 
 impl Chain {
     pub(crate) fn open(task: &Task) -> Result<Self> {
-        let graph = task.exchange.graph();
-        let vertex = &graph.vertices[task.vertex];
+        let vertex = task.vertex();
         let mailbox = task.control.0.clone();
-        let clocks = clocks::of(graph, vertex);
+        let clocks = clocks::of(task);
         let buffers: Account = task.budget.account(format!("the buffers of '{}'", vertex.name));
         let outputs = Outputs::open(task, &clocks, &buffers)?;
         let mut guest = None;
@@ -60,14 +65,17 @@ impl Chain {
         }
         Ok(Self {
             guest,
-            head: vertex.operators[0],
+            operators: vertex.operators.clone(),
             steps: Steps::new(task.settings.batch_records),
             clocks,
             outputs,
             metrics: Metrics::default(),
             idle: false,
+            live_bytes: 0,
+            bytes_sent: 0,
             frame: Vec::new(),
             buffers: buffers.reservation(),
+            account: buffers,
             mailbox,
             buffer_timeout: task.settings.buffer_timeout,
             flushed: Instant::now(),
@@ -76,23 +84,39 @@ impl Chain {
 
     /// Has the guest run the steps so far, if there are any.
     pub(crate) fn call(&mut self, state: &mut dyn Access) -> Result<Reply> {
+        self.call_for(state, None)
+    }
+
+    /// Tells the guest of a checkpoint, and returns its operators' lists.
+    pub(crate) fn checkpoint(&mut self, number: u64) -> Result<Lists> {
+        let mut lists = Lists::new(&self.account);
+        self.steps.checkpoint(number);
+        self.call_for(&mut NoState, Some(&mut lists)).map(|_| lists)
+    }
+
+    fn call_for(&mut self, state: &mut dyn Access, lists: Option<&mut Lists>) -> Result<Reply> {
         self.steps.close();
+        // The call may block for long.
+        self.publish_metrics();
         let Some(guest) = self.guest.as_mut().filter(|_| !self.steps.is_empty()) else {
             self.steps.clear();
             return Ok(Reply::default());
         };
-        self.steps.write(&mut self.frame, now(), &self.clocks);
-        self.buffers.resize(self.frame.capacity() + self.steps.footprint()).map_err(|it| self::at(it, self.head))?;
+        let (head, now) = (self.operators[0], now());
+        self.steps.write(&mut self.frame, now, &self.clocks);
+        self.bytes_sent += self.frame.len() as u64;
+        self.buffers.resize(self.frame.capacity() + self.steps.footprint()).map_err(|it| at(it, head))?;
         let mut call = Call {
-            head: self.head,
+            operators: &self.operators,
             outputs: &mut self.outputs,
             clocks: &mut self.clocks,
             metrics: &mut self.metrics,
             rejectable: self.steps.typed_records(),
             state,
-            reply: Reply::default(),
+            lists,
+            reply: Reply { now, ..Reply::default() },
         };
-        guest.process(self.head as u32, &self.frame, &mut call)?;
+        self.live_bytes = guest.process(head as u32, &self.frame, &mut call)?;
         self.steps.clear();
         Ok(call.reply)
     }

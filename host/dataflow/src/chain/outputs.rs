@@ -1,5 +1,7 @@
 //! Where the records that leave a guest go: to other tasks, or into sinks.
 
+use std::sync::Arc;
+
 use tidemill_budget::Account;
 use tidemill_connectors::SinkWriter;
 use tidemill_frame::{Blobs, Column};
@@ -8,7 +10,7 @@ use tidemill_graph::plan::Kind;
 use super::{Clock, at, clocks};
 use crate::error::{Error, Result};
 use crate::exchange::Router;
-use crate::{Metrics, Task};
+use crate::{CheckpointOrder, Metrics, Task};
 
 /// An output frame.
 pub(crate) struct Emitted<'a> {
@@ -56,7 +58,10 @@ enum Target {
 
 struct Sink {
     writer: Box<dyn SinkWriter>,
-    prepared: Vec<String>,
+    /// Parts that are not yet published, each with the first checkpoint that holds it.
+    prepared: Vec<(u64, String)>,
+    /// How many of the last of them no snapshot holds, so that nobody else could publish them.
+    unsaved: usize,
 }
 
 impl Outputs {
@@ -67,7 +72,9 @@ impl Outputs {
         for &operator in &vertex.operators {
             if let Kind::Sink(sink) = &graph.job.operators[operator].kind {
                 let writer = tidemill_connectors::sink(sink, task.subtask, buffers).map_err(|it| at(it, operator))?;
-                let target = Target::Sink(Sink { writer, prepared: Vec::new() });
+                let pending =
+                    task.restored(operator).iter().flat_map(|it| &it.pending).map(|it| (0, it.clone())).collect();
+                let target = Target::Sink(Sink { writer, prepared: pending, unsaved: 0 });
                 outputs.push(Output { operator, input: 0, combine: false, target });
             }
         }
@@ -121,19 +128,46 @@ impl Outputs {
         })
     }
 
-    /// Ends the channels, and makes the sinks' output ready to be published.
-    pub(crate) fn end(&mut self) -> Result<()> {
+    /// Follows a flush. Makes the sinks' output so far ready to be published.
+    pub(crate) fn barrier(&mut self, order: &Arc<CheckpointOrder>) -> Result<()> {
+        // Downstream need not wait for the sinks' disks.
+        self.each(|target| if let Target::Tasks { router, .. } = target { router.barrier(order) } else { Ok(()) })?;
+        self.prepare(order.number)
+    }
+
+    /// Ends the channels. The sinks' last output belongs to the checkpoints from `number` on.
+    pub(crate) fn end(&mut self, number: u64) -> Result<()> {
         self.ended = true;
-        self.each(|target| match target {
-            Target::Tasks { router, .. } => router.end(),
-            Target::Sink(sink) => Ok(sink.writer.prepare().map(|parts| sink.prepared.extend(parts))?),
+        self.each(|target| if let Target::Tasks { router, .. } = target { router.end() } else { Ok(()) })?;
+        self.prepare(number)
+    }
+
+    /// Each sink's unpublished parts, for a snapshot. From now on a failure leaves them in place.
+    pub(crate) fn hand_over_pending(&mut self) -> impl Iterator<Item = (usize, Vec<String>)> {
+        self.outputs.iter_mut().filter_map(|output| {
+            let Target::Sink(sink) = &mut output.target else { return None };
+            sink.unsaved = 0;
+            Some((output.operator, sink.prepared.iter().map(|(_, part)| part.clone()).collect()))
         })
     }
 
-    pub(crate) fn commit(&mut self) -> Result<()> {
+    /// Publishes the output of the checkpoints up to `number`.
+    pub(crate) fn commit(&mut self, number: u64) -> Result<()> {
         self.each(|target| {
             let Target::Sink(sink) = target else { return Ok(()) };
-            Ok(std::mem::take(&mut sink.prepared).iter().try_for_each(|part| sink.writer.commit(part))?)
+            let due = sink.prepared.partition_point(|&(first, _)| first <= number);
+            sink.unsaved = sink.unsaved.min(sink.prepared.len() - due);
+            Ok(sink.prepared.drain(..due).try_for_each(|(_, part)| sink.writer.commit(&part))?)
+        })
+    }
+
+    fn prepare(&mut self, number: u64) -> Result<()> {
+        self.each(|target| {
+            let Target::Sink(sink) = target else { return Ok(()) };
+            let parts = sink.writer.prepare()?;
+            sink.unsaved += parts.len();
+            sink.prepared.extend(parts.into_iter().map(|part| (number, part)));
+            Ok(())
         })
     }
 
@@ -144,7 +178,7 @@ impl Outputs {
 
 impl Drop for Sink {
     fn drop(&mut self) {
-        for part in &self.prepared {
+        for (_, part) in self.prepared.iter().rev().take(self.unsaved) {
             // The task is failing for another reason, and what stays behind is hidden from readers.
             _ = self.writer.abort(part);
         }

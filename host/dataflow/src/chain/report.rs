@@ -1,6 +1,7 @@
 //! Reads a report frame: see "Reports" in docs/writing-an-sdk.md.
 
 use tidemill_frame::{Blobs, Column};
+use tidemill_state::layout::CellValue;
 
 use super::Domain;
 use crate::error::{Error, Result};
@@ -28,8 +29,11 @@ pub(crate) enum Entry<'a> {
         field: &'a [u8],
         reason: &'a [u8],
     },
-    /// Nothing keeps an operator's state yet.
-    State,
+    State {
+        operator: usize,
+        state: u8,
+        element: &'a [u8],
+    },
     Ready,
 }
 
@@ -40,6 +44,7 @@ pub(crate) enum Change<'a> {
     Put { state: u8, key: &'a [u8], value: &'a [u8], written: i64 },
     Remove { state: u8, key: &'a [u8] },
     Clear { state: u8 },
+    Value(CellValue<'a>),
     Release,
 }
 
@@ -69,6 +74,7 @@ pub(super) fn read<'a>(frame: &'a [u8], mut apply: impl FnMut(Entry<'a>) -> Resu
             (3, state) => change(Change::Put { state, key, value, written: time }),
             (4, state) => change(Change::Remove { state, key }),
             (5, state) => change(Change::Clear { state }),
+            (6, state) => change(Change::Value(CellValue { state, written: time, value })),
             (7, _) => change(Change::Release),
             (8, _) => Entry::Highest { clock: cell, timestamp: time },
             (9, _) => Entry::Ahead { records: time.max(0) as u64 },
@@ -76,7 +82,7 @@ pub(super) fn read<'a>(frame: &'a [u8], mut apply: impl FnMut(Entry<'a>) -> Resu
             (10, 1) => Entry::Split { news: SplitNews::Wait { millis: time }, records: cell, position: value },
             (10, 2) => Entry::Split { news: SplitNews::End, records: cell, position: value },
             (11, _) => Entry::Reject { record: cell, field: key, reason: value },
-            (12, _) => Entry::State,
+            (12, state) => Entry::State { operator: cell as usize, state, element: value },
             (13, _) => Entry::Ready,
             (op, port) => return Err(Error::malformed(&format!("no report has op {op} and port {port}"))),
         })?;

@@ -2,6 +2,7 @@
 
 use tidemill_frame::{BlobsBuf, ColumnBuf};
 use tidemill_state::Window;
+use tidemill_state::layout::CellValue;
 
 use super::Clock;
 
@@ -19,8 +20,12 @@ enum Op {
     Rows = 6,
     Pair = 7,
     Advance = 8,
+    Load = 9,
+    Save = 10,
+    Sweep = 11,
     Typed = 12,
     Poll = 13,
+    Restore = 14,
     Checkpoint = 15,
     Commit = 16,
     End = 17,
@@ -40,6 +45,13 @@ pub(crate) enum Advance {
     /// What is emitted next must still travel ahead of this watermark.
     Partial = 1,
     ProcessingTime = 2,
+}
+
+impl Advance {
+    /// The head's clock never reaches the end of time.
+    pub(crate) fn to(watermark: i64) -> Self {
+        if watermark < i64::MAX { Self::Whole } else { Self::Partial }
+    }
 }
 
 #[derive(Default)]
@@ -168,6 +180,24 @@ impl Steps {
         }
     }
 
+    pub(crate) fn load(&mut self, cell: u32, CellValue { state, written, value }: CellValue<'_>) {
+        let value = self.saved.push(value);
+        self.push(Op::Load, state, [cell, value, 0], written);
+    }
+
+    pub(crate) fn save(&mut self, cell: u32, free: bool) {
+        self.push(Op::Save, free.into(), [cell, 0, 0], 0);
+    }
+
+    pub(crate) fn sweep(&mut self, cell: u32) {
+        self.push(Op::Sweep, 0, [cell, 0, 0], 0);
+    }
+
+    pub(crate) fn restore(&mut self, operator: usize, state: u8, element: &[u8]) {
+        let element = self.saved.push(element);
+        self.push(Op::Restore, state, [operator as u32, element, 0], 0);
+    }
+
     /// Takes the typed frame, and leaves a buffer for the next one.
     pub(crate) fn typed(&mut self, output: u8, frame: &mut Vec<u8>, records: usize) {
         std::mem::swap(&mut self.typed, frame);
@@ -190,7 +220,7 @@ impl Steps {
         self.told = self.clock;
     }
 
-    pub(crate) fn checkpoint(&mut self, number: u64) {
+    pub(super) fn checkpoint(&mut self, number: u64) {
         self.emitting(Op::Checkpoint, 0, [0; 3], number as i64);
     }
 

@@ -14,6 +14,8 @@ use tidemill_graph::{Edge, JobGraph};
 pub(crate) use gate::Gate;
 pub(crate) use router::Router;
 
+use crate::CheckpointOrder;
+
 /// Joins up the tasks of one attempt of a job. Clones share it.
 #[derive(Clone)]
 pub struct Exchange {
@@ -59,6 +61,8 @@ impl Exchange {
 
 pub(crate) enum Message {
     Batch(Box<Batch>),
+    /// What came before it belongs to this checkpoint, and what follows does not.
+    Barrier(Arc<CheckpointOrder>),
     /// Nothing follows, and the channel no longer holds the watermark back.
     End,
 }

@@ -10,10 +10,11 @@ use tidemill_state::{MAX_KEY_BYTES, key_group, subtask_of};
 
 use super::gate::BATCHES_A_CHANNEL;
 use super::{Batch, Gate, Message, Records};
-use crate::Task;
+use crate::batch_size::BatchSize;
 use crate::chain::Emitted;
 use crate::error::{Error, Result};
 use crate::mailbox::Mailbox;
+use crate::{CheckpointOrder, Task};
 
 /// The channels that leave one slot may fill this part of its budget.
 const BUDGET_SHARE: usize = 8;
@@ -26,8 +27,8 @@ pub(crate) struct Router {
     route: Route,
     lanes: Vec<Lane>,
     watermark: i64,
-    batch_records: usize,
     batch_bytes: usize,
+    most_records: usize,
     mailbox: Arc<Mailbox>,
     waker: Waker,
     account: Account,
@@ -47,6 +48,7 @@ struct Lane {
     gate: Arc<Gate>,
     channel: usize,
     records: Records,
+    batch_records: usize,
     /// The watermark and idleness that the receiver knows of.
     told: Option<(i64, bool)>,
 }
@@ -58,6 +60,7 @@ impl Router {
             gate: exchange.gate(edge.to, receiver),
             channel: exchange.channel(edge, task.subtask, receiver),
             records: Records::default(),
+            batch_records: BatchSize::FIRST.min(task.settings.batch_records),
             told: None,
         };
         let lanes: Vec<Lane> = graph.receivers(edge, task.subtask).map(lane).collect();
@@ -77,8 +80,8 @@ impl Router {
             route,
             lanes,
             watermark: i64::MIN,
-            batch_records: task.settings.batch_records,
             batch_bytes: batch_bytes.clamp(MIN_BATCH_BYTES, MAX_BATCH_BYTES),
+            most_records: task.settings.batch_records,
             mailbox: task.control.0.clone(),
             waker: task.control.0.clone().into(),
             filling: account.reservation(),
@@ -128,6 +131,11 @@ impl Router {
         Ok(self.filling.resize(0)?)
     }
 
+    /// Follows a flush.
+    pub(crate) fn barrier(&mut self, order: &Arc<CheckpointOrder>) -> Result<()> {
+        (0..self.lanes.len()).try_for_each(|lane| self.deliver(lane, Message::Barrier(order.clone())))
+    }
+
     pub(crate) fn end(&mut self) -> Result<()> {
         for lane in 0..self.lanes.len() {
             if self.lanes[lane].records.len() > 0 {
@@ -145,11 +153,11 @@ impl Router {
 
     #[inline]
     fn push(&mut self, lane: usize, value: &[u8], timestamp: i64) -> Result<()> {
-        let records = &mut self.lanes[lane].records;
+        let Lane { records, batch_records, .. } = &mut self.lanes[lane];
         records.values.push(value);
         records.timestamps.push(timestamp);
         records.watermarks.push(self.watermark);
-        if records.len() >= self.batch_records || records.bytes() >= self.batch_bytes {
+        if records.len() >= *batch_records || records.bytes() >= self.batch_bytes {
             self.send_batch(lane, false)?;
         }
         Ok(())
@@ -165,13 +173,15 @@ impl Router {
         )
     }
 
-    fn deliver(&self, lane: usize, mut message: Message) -> Result<()> {
-        let Lane { gate, channel, .. } = &self.lanes[lane];
-        let mut waited = false;
-        while let Err(refused) = gate.offer(*channel, message, &self.waker) {
-            (message, waited) = (refused, true);
+    fn deliver(&mut self, lane: usize, mut message: Message) -> Result<()> {
+        let (lane, mut waited) = (&mut self.lanes[lane], false);
+        lane.batch_records = loop {
+            match lane.gate.offer(lane.channel, message, &self.waker) {
+                Ok(wanted) => break wanted.min(self.most_records),
+                Err(refused) => (message, waited) = (refused, true),
+            }
             self.mailbox.wait(None)?;
-        }
+        };
         if waited {
             // The wait may have used up a wake-up that was meant for the task's loop.
             self.mailbox.notify();

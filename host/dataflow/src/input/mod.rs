@@ -1,4 +1,4 @@
-//! The loop of a task that reads from other tasks.
+//! Feeds a chain from other tasks, and lines up their barriers.
 
 mod valve;
 
@@ -6,144 +6,212 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use crate::Task;
+use tidemill_snapshot::Part;
+use tidemill_state::Delta;
+
+use crate::batch_size::BatchSize;
 use crate::chain::Chain;
 use crate::error::Result;
-use crate::exchange::{Gate, Message};
-use crate::mailbox::Mailbox;
-use crate::operators::Head;
+use crate::exchange::{Batch, Gate, Message};
+use crate::mailbox::Orders;
+use crate::operators::{self, Head};
+use crate::task::{Feed, Step};
+use crate::{CheckpointOrder, Task, TaskEvent};
 use valve::{Status, Valve};
 
-/// Returns when all inputs have ended and all event-time timers have fired.
-pub(crate) fn consume(task: &Task, chain: &mut Chain, head: impl Head) -> Result<()> {
-    let mut input = Input::new(task, chain, head);
-    input.await_declarations()?;
-    while input.channels.iter().any(|channel| !channel.ended) {
-        input.mailbox.check_cancelled()?;
-        let next_timer = input.head.fire_processing_timers(input.chain)?;
-        match input.next_message() {
-            Some((channel, message)) => {
-                input.receive(channel, message)?;
-                input.chain.flush_if_old()?;
-            }
-            None => input.rest(next_timer)?,
-        }
-    }
-    input.catch_up()
-}
-
-struct Input<'a, H> {
+pub(crate) struct Input<'a, H> {
+    task: &'a Task,
     head: H,
-    chain: &'a mut Chain,
     gate: Arc<Gate>,
     channels: Vec<Channel>,
     valve: Valve,
     watermark: i64,
+    /// The checkpoint whose barrier has come on some channels, and since when.
+    aligning: Option<(Arc<CheckpointOrder>, Instant)>,
+    /// Barriers up to this number no longer count.
+    passed: u64,
+    batch_size: BatchSize,
     last_record: Instant,
-    mailbox: Arc<Mailbox>,
     waker: Waker,
 }
 
 struct Channel {
     port: u8,
-    /// A first message that had records, and so had to wait for the other channels' declarations.
+    state: ChannelState,
+    /// A first message that was no mere declaration, and so has to wait for the other channels'.
     held: Option<Message>,
-    ended: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum ChannelState {
+    Undeclared,
+    Open,
+    AtBarrier,
+    Ended,
+}
+
+impl<H: Head> Feed for Input<'_, H> {
+    fn step(&mut self, chain: &mut Chain, orders: &Orders, _taken: u64) -> Result<Step> {
+        if self.any(ChannelState::Undeclared) {
+            return self.take_declaration(chain).map(|()| Step::Continue);
+        }
+        self.give_up_to(orders.aborted);
+        if !self.any(ChannelState::Open) {
+            let Some((order, since)) = self.aligning.clone() else { return self.catch_up(chain).map(|()| Step::Ended) };
+            self.give_up_to(order.number);
+            return Ok(Step::Checkpoint(order, since.elapsed()));
+        }
+        let next_timer = self.head.tend(chain)?;
+        match self.next_message() {
+            Some((channel, message)) => self.receive(chain, channel, message).and_then(|()| chain.flush_if_old())?,
+            None => self.rest(chain, next_timer)?,
+        }
+        Ok(Step::Continue)
+    }
+
+    fn snapshot(&mut self, chain: &mut Chain, part: &mut Part) -> Result<Option<Delta>> {
+        part.watermark.get_or_insert(self.watermark);
+        operators::snapshot(chain, &mut self.head, part)
+    }
 }
 
 impl<'a, H: Head> Input<'a, H> {
-    fn new(task: &Task, chain: &'a mut Chain, head: H) -> Self {
+    pub(crate) fn open(task: &'a Task, chain: &mut Chain, mut head: H) -> Result<Self> {
         let inputs = &task.exchange.graph().head(task.vertex).inputs;
         let edges = || task.exchange.channels(task.vertex, task.subtask);
         // Rules without event time must not stop the time of the stream that they apply to.
         let any_timed = edges().any(|edge| edge.timed);
         let has_a_say = edges().map(|edge| edge.timed || !any_timed || !inputs[edge.input].is_broadcast_port());
-        Self {
+        let channel = |port| Channel { port, state: ChannelState::Undeclared, held: None };
+        Ok(Self {
+            watermark: operators::restore(task, chain, &mut head)?,
+            task,
             head,
-            chain,
             gate: task.exchange.gate(task.vertex, task.subtask),
-            channels: edges().map(|edge| Channel { port: inputs[edge.input].port, held: None, ended: false }).collect(),
+            channels: edges().map(|edge| channel(inputs[edge.input].port)).collect(),
             valve: Valve::new(has_a_say),
-            watermark: i64::MIN,
+            aligning: None,
+            passed: 0,
+            batch_size: BatchSize::new(task.settings.batch_records, edges().count()),
             last_record: Instant::now(),
-            mailbox: task.control.0.clone(),
             waker: task.control.0.clone().into(),
-        }
+        })
+    }
+
+    fn any(&self, state: ChannelState) -> bool {
+        self.channels.iter().any(|channel| channel.state == state)
     }
 
     /// Which rows are late must not depend on how soon a sender without a split says so.
-    fn await_declarations(&mut self) -> Result<()> {
-        let mut awaited = vec![true; self.channels.len()];
-        for _ in 0..awaited.len() {
-            let (channel, message) = loop {
-                match self.gate.take(|channel| awaited[channel], &self.waker) {
-                    Some(taken) => break taken,
-                    None => self.mailbox.wait(None)?,
-                }
-            };
-            awaited[channel] = false;
-            match &message {
-                Message::Batch(batch) if batch.records.len() > 0 => self.channels[channel].held = Some(message),
-                _ => self.note(channel, &message),
-            }
+    fn take_declaration(&mut self, chain: &mut Chain) -> Result<()> {
+        let undeclared = |index: usize| self.channels[index].state == ChannelState::Undeclared;
+        let Some((index, message)) = self.gate.take(undeclared, &self.waker) else {
+            return self.task.control.0.wait(None);
+        };
+        self.channels[index].state = ChannelState::Open;
+        match message {
+            Message::Batch(batch) if batch.records.len() == 0 => self.note_watermark(index, &batch),
+            Message::End => self.note_end(index),
+            other => self.channels[index].held = Some(other),
         }
-        if self.channels.iter().any(|channel| !channel.ended) {
-            self.catch_up()?;
-            self.chain.flush()?;
+        if !self.any(ChannelState::Undeclared) && self.any(ChannelState::Open) {
+            self.catch_up(chain)?;
+            chain.flush()?;
         }
         Ok(())
     }
 
+    fn is_loading_broadcast(&self) -> bool {
+        self.head.awaits_broadcast() && self.channels.iter().any(|it| it.port == 1 && it.state != ChannelState::Ended)
+    }
+
     fn next_message(&mut self) -> Option<(usize, Message)> {
-        let loading = self.head.awaits_broadcast() && self.channels.iter().any(|it| it.port == 1 && !it.ended);
-        let wanted = |channel: &Channel| !loading || channel.port == 1;
+        let loading = self.is_loading_broadcast();
+        let wanted = |channel: &Channel| channel.state == ChannelState::Open && (!loading || channel.port == 1);
         match self.channels.iter().position(|channel| channel.held.is_some() && wanted(channel)) {
             Some(index) => Some((index, self.channels[index].held.take()?)),
             None => self.gate.take(|index| wanted(&self.channels[index]), &self.waker),
         }
     }
 
-    fn receive(&mut self, channel: usize, message: Message) -> Result<()> {
-        if let Message::Batch(batch) = &message
-            && batch.records.len() > 0
-        {
-            self.last_record = Instant::now();
-            self.chain.clocks.iter_mut().for_each(|clock| clock.idle = false);
-            self.chain.metrics.records_in += batch.records.len() as u64;
-            let (port, ceiling) = (self.channels[channel].port, self.valve.ceiling(channel));
-            self.head.records(self.chain, port, &batch.records, &mut self.watermark, ceiling)?;
-        }
-        self.note(channel, &message);
-        drop(message);
-        self.catch_up()
-    }
-
-    fn note(&mut self, channel: usize, message: &Message) {
+    fn receive(&mut self, chain: &mut Chain, channel: usize, message: Message) -> Result<()> {
         match message {
-            Message::Batch(batch) => {
-                self.valve.update(channel, if batch.idle { Status::Idle } else { Status::Active }, batch.watermark);
+            Message::Batch(batch) => self.process(chain, channel, &batch),
+            Message::Barrier(order) => {
+                self.align(channel, order);
+                Ok(())
             }
             Message::End => {
-                self.channels[channel].ended = true;
-                self.valve.update(channel, Status::Out, i64::MIN);
+                self.note_end(channel);
+                self.catch_up(chain)
             }
         }
+    }
+
+    fn process(&mut self, chain: &mut Chain, channel: usize, batch: &Batch) -> Result<()> {
+        let (began, count) = (Instant::now(), batch.records.len());
+        if count > 0 {
+            self.last_record = began;
+            chain.clocks.iter_mut().for_each(|clock| clock.idle = false);
+            chain.metrics.records_in += count as u64;
+            let (port, ceiling) = (self.channels[channel].port, self.valve.ceiling(channel));
+            self.head.records(chain, port, &batch.records, &mut self.watermark, ceiling)?;
+        }
+        self.note_watermark(channel, batch);
+        self.catch_up(chain)?;
+        self.batch_size.observe(count, began.elapsed());
+        self.gate.ask_for_batches_of(self.batch_size.records());
+        Ok(())
+    }
+
+    fn align(&mut self, channel: usize, order: Arc<CheckpointOrder>) {
+        let number = order.number;
+        // A later barrier means that the earlier checkpoints have been given up.
+        self.give_up_to(number - 1);
+        if number <= self.passed {
+            return;
+        }
+        if self.is_loading_broadcast() {
+            // The other input's barrier is behind records that cannot be read yet.
+            self.passed = number;
+            let reason = format!("'{}' is still waiting for its broadcast input to load", self.task.vertex().name);
+            return (self.task.events)(TaskEvent::Declined { number, reason });
+        }
+        self.aligning.get_or_insert_with(|| (order, Instant::now()));
+        self.channels[channel].state = ChannelState::AtBarrier;
+    }
+
+    fn give_up_to(&mut self, number: u64) {
+        self.passed = self.passed.max(number);
+        if self.aligning.take_if(|(order, _)| order.number <= number).is_some() {
+            let waiting = self.channels.iter_mut().filter(|channel| channel.state == ChannelState::AtBarrier);
+            waiting.for_each(|channel| channel.state = ChannelState::Open);
+        }
+    }
+
+    fn note_watermark(&mut self, channel: usize, batch: &Batch) {
+        self.valve.update(channel, if batch.idle { Status::Idle } else { Status::Active }, batch.watermark);
+    }
+
+    fn note_end(&mut self, channel: usize) {
+        self.channels[channel].state = ChannelState::Ended;
+        self.valve.update(channel, Status::Out, i64::MIN);
     }
 
     /// Takes up the valve's watermark, and runs all the steps so far.
-    fn catch_up(&mut self) -> Result<()> {
+    fn catch_up(&mut self, chain: &mut Chain) -> Result<()> {
         let watermark = self.valve.watermark();
         if watermark > self.watermark {
             self.watermark = watermark;
-            self.head.advance(self.chain, watermark)?;
+            self.head.advance(chain, watermark)?;
         }
-        self.chain.idle = self.valve.is_idle();
-        self.head.run_steps(self.chain)
+        chain.idle = self.valve.is_idle();
+        self.head.run_steps(chain)
     }
 
     /// Only called with nothing to read, so time lost to backpressure never makes a clock idle.
-    fn rest(&mut self, mut deadline: Option<Instant>) -> Result<()> {
-        for clock in &mut self.chain.clocks {
+    fn rest(&mut self, chain: &mut Chain, mut deadline: Option<Instant>) -> Result<()> {
+        for clock in chain.clocks.iter_mut().filter(|_| self.aligning.is_none()) {
             let silence = clock.rule.idle_after.map(|millis| Duration::from_millis(millis.max(0) as u64));
             let Some(idle_at) = silence.and_then(|silence| self.last_record.checked_add(silence)) else { continue };
             clock.idle = idle_at <= Instant::now();
@@ -151,7 +219,7 @@ impl<'a, H: Head> Input<'a, H> {
                 deadline = Some(deadline.map_or(idle_at, |other| other.min(idle_at)));
             }
         }
-        self.chain.flush()?;
-        self.mailbox.wait(deadline)
+        chain.flush()?;
+        self.task.control.0.wait(deadline)
     }
 }

@@ -3,10 +3,12 @@
 use std::ops::RangeInclusive;
 
 use tidemill_graph::plan;
-use tidemill_state::{Page, PageLimit, RowCursor, Rows, Store, Table, Window};
+use tidemill_state::{Page, PageLimit, RowCursor, Rows, Store, Window};
 
 use super::Record;
 use super::assigner::times;
+use super::cells::Cells;
+use super::keyed::KeyedState;
 use crate::chain::{Access, Chain, NoState};
 use crate::error::Result;
 
@@ -16,8 +18,8 @@ const RIGHT_PAGE: PageLimit = PageLimit(256);
 
 pub(super) struct Contents {
     kind: Kind,
-    aggregates: Table<Window, ()>,
-    store: Store,
+    pub(super) aggregates: Cells<Window>,
+    pub(super) keyed: KeyedState,
     rows: Rows,
     pages: [Page; 2],
 }
@@ -52,18 +54,13 @@ pub(super) struct Taken {
 }
 
 impl Contents {
-    pub(super) fn new(spec: &plan::Contents) -> Self {
+    pub(super) fn new(spec: &plan::Contents, keyed: KeyedState) -> Self {
         let kind = match spec {
             plan::Contents::Aggregate(_) => Kind::Aggregate,
             plan::Contents::Rows(_) => Kind::Rows,
             plan::Contents::Join(_) => Kind::Join,
         };
-        let (aggregates, store, rows, pages) = Default::default();
-        Self { kind, aggregates, store, rows, pages }
-    }
-
-    pub(super) fn footprint(&self) -> usize {
-        self.aggregates.footprint() + self.store.footprint()
+        Self { kind, aggregates: Cells::new(), keyed, rows: Rows::default(), pages: Default::default() }
     }
 
     /// `position` is where the row lies among its windows' bounds.
@@ -73,7 +70,7 @@ impl Contents {
         match self.kind {
             Kind::Aggregate => taken.value = chain.steps.values.push(record.value),
             Kind::Rows | Kind::Join => {
-                self.rows.add(&mut self.store, record.key, record.port, position, record.value)?
+                self.rows.add(&mut self.keyed.store, record.key, record.port, position, record.value)?
             }
         }
         Ok(taken)
@@ -85,17 +82,16 @@ impl Contents {
         if self.kind != Kind::Aggregate {
             return Ok(true);
         }
-        let (cell, new) = self.aggregates.find_or_add(pane.key, pane.id);
+        let (cell, new) = self.cell(chain, pane.key, pane.id)?;
         chain.steps.add(cell, taken.value, taken.timestamp);
         Ok(new)
     }
 
     pub(super) fn merge(&mut self, chain: &mut Chain, key: &[u8], id: Window, later_id: Window) -> Result<()> {
         if self.kind == Kind::Aggregate {
-            let ((cell, _), (later, _)) =
-                (self.aggregates.find_or_add(key, id), self.aggregates.find_or_add(key, later_id));
+            let ((cell, _), (later, _)) = (self.cell(chain, key, id)?, self.cell(chain, key, later_id)?);
             chain.steps.merge(cell, later);
-            self.aggregates.remove(later);
+            self.aggregates.table.remove(&mut self.keyed.store, later)?;
         }
         Ok(())
     }
@@ -111,10 +107,10 @@ impl Contents {
     ) -> Result<()> {
         match self.kind {
             Kind::Aggregate => {
-                let (cell, _) = self.aggregates.find_or_add(pane.key, pane.id);
+                let (cell, _) = self.cell(chain, pane.key, pane.id)?;
                 chain.steps.fire(cell, pane.key, pane.window, timestamp, discard.is_some());
                 if discard.is_some() {
-                    self.aggregates.remove(cell);
+                    self.aggregates.table.remove(&mut self.keyed.store, cell)?;
                 }
                 return Ok(());
             }
@@ -127,9 +123,9 @@ impl Contents {
     pub(super) fn discard(&mut self, chain: &mut Chain, pane: Pane<'_>, positions: RangeInclusive<i64>) -> Result<()> {
         let ports = match self.kind {
             Kind::Aggregate => {
-                let (cell, _) = self.aggregates.find_or_add(pane.key, pane.id);
+                let (cell, _) = self.cell(chain, pane.key, pane.id)?;
                 chain.steps.free(cell);
-                self.aggregates.remove(cell);
+                self.aggregates.table.remove(&mut self.keyed.store, cell)?;
                 return Ok(());
             }
             Kind::Rows => 0..1,
@@ -137,16 +133,21 @@ impl Contents {
         };
         Ok(ports
             .into_iter()
-            .try_for_each(|it| RowCursor::new(pane.key, it, positions.clone()).delete(&mut self.store))?)
+            .try_for_each(|it| RowCursor::new(pane.key, it, positions.clone()).delete(&mut self.keyed.store))?)
+    }
+
+    #[inline]
+    fn cell(&mut self, chain: &mut Chain, key: &[u8], id: Window) -> Result<(u32, bool)> {
+        self.aggregates.touch(chain, &self.keyed.store, key, id)
     }
 
     fn fire_rows(&mut self, chain: &mut Chain, pane: Pane<'_>, timestamp: i64) -> Result<()> {
         let (mut cursor, limit) = (RowCursor::new(pane.key, 0, times(pane.window)), PageLimit(chain.steps.limit()));
         let page = &mut self.pages[0];
-        cursor.next_page(&self.store, limit, page)?;
+        cursor.next_page(&self.keyed.store, limit, page)?;
         chain.steps.rows(&page.values, page.more, pane.key, pane.window, timestamp);
         if page.more {
-            chain.call(&mut RestOfRows { store: &self.store, cursor, limit, page })?;
+            chain.call(&mut RestOfRows { store: &self.keyed.store, cursor, limit, page })?;
         } else if chain.steps.is_full() {
             chain.call(&mut NoState)?;
         }
@@ -157,11 +158,11 @@ impl Contents {
         let [left, right] = &mut self.pages;
         let mut lefts = RowCursor::new(pane.key, 0, times(pane.window));
         loop {
-            lefts.next_page(&self.store, LEFT_PAGE, left)?;
+            lefts.next_page(&self.keyed.store, LEFT_PAGE, left)?;
             let mut rights = RowCursor::new(pane.key, 1, times(pane.window));
             right.more = !left.values.is_empty();
             while right.more {
-                rights.next_page(&self.store, RIGHT_PAGE, right)?;
+                rights.next_page(&self.keyed.store, RIGHT_PAGE, right)?;
                 if right.values.is_empty() {
                     return Ok(());
                 }

@@ -1,9 +1,12 @@
 //! Pairs each row with the other input's rows of the same key that are near it in time.
 
 use tidemill_graph::plan;
-use tidemill_state::{Page, PageLimit, RowCursor, Rows, Store, Timers, Window};
+use tidemill_snapshot::OperatorRestore;
+use tidemill_state::layout::Item;
+use tidemill_state::{Page, PageLimit, RowCursor, Rows, Space, Timers, Window};
 
-use super::{Head, LateRows, Record, StateMemory};
+use super::keyed::{KeyedState, Restored};
+use super::{Head, LateRows, Record};
 use crate::Task;
 use crate::chain::{Chain, NoState};
 use crate::error::Result;
@@ -12,21 +15,25 @@ pub(crate) struct IntervalJoin {
     /// For each port, the least and the most by which a partner's timestamp may be later.
     reach: [(i64, i64); 2],
     watermark: i64,
-    store: Store,
+    keyed: KeyedState,
     rows: Rows,
     /// When rows can have no more partners. The scope's `start` is their timestamp, and its `end` their port.
     timers: Timers<Window>,
     page: Page,
     late: LateRows,
-    memory: StateMemory,
 }
 
 impl IntervalJoin {
-    pub(crate) fn new(task: &Task, spec: &plan::IntervalJoin) -> Self {
-        let (store, rows, timers, page) = Default::default();
-        let reach = [(spec.lower, spec.upper), (spec.upper.saturating_neg(), spec.lower.saturating_neg())];
-        let (late, memory) = (LateRows::new(task), StateMemory::new(task));
-        Self { reach, watermark: i64::MIN, store, rows, timers, page, late, memory }
+    pub(crate) fn new(task: &Task, spec: &plan::IntervalJoin) -> Result<Self> {
+        Ok(Self {
+            reach: [(spec.lower, spec.upper), (spec.upper.saturating_neg(), spec.lower.saturating_neg())],
+            watermark: i64::MIN,
+            keyed: KeyedState::open(task)?,
+            rows: Rows::default(),
+            timers: Timers::new(Space::EventTimer),
+            page: Page::default(),
+            late: LateRows::new(task),
+        })
     }
 }
 
@@ -39,13 +46,14 @@ impl Head for IntervalJoin {
             return Ok(());
         }
         let (least, most) = self.reach[usize::from(port)];
-        self.rows.add(&mut self.store, key, port, timestamp, value)?;
-        self.timers.set(timestamp.saturating_add(most.max(0)), key, Window { start: timestamp, end: port.into() });
+        self.rows.add(&mut self.keyed.store, key, port, timestamp, value)?;
+        let rows = Window { start: timestamp, end: port.into() };
+        self.timers.set(&mut self.keyed.store, timestamp.saturating_add(most.max(0)), key, rows)?;
 
         let mut partners =
             RowCursor::new(key, 1 - port, timestamp.saturating_add(least)..=timestamp.saturating_add(most));
         loop {
-            partners.next_page(&self.store, PageLimit(chain.steps.limit()), &mut self.page)?;
+            partners.next_page(&self.keyed.store, PageLimit(chain.steps.limit()), &mut self.page)?;
             if self.page.values.is_empty() {
                 return Ok(());
             }
@@ -64,16 +72,39 @@ impl Head for IntervalJoin {
 
     fn advance(&mut self, chain: &mut Chain, watermark: i64) -> Result<()> {
         self.watermark = watermark;
-        while let Some(timer) = self.timers.take_due(watermark) {
+        while let Some(timer) = self.timers.take_due(&mut self.keyed.store, watermark)? {
             let Window { start: timestamp, end: port } = timer.scope;
-            RowCursor::new(&timer.key, port as u8, timestamp..=timestamp).delete(&mut self.store)?;
+            RowCursor::new(&timer.key, port as u8, timestamp..=timestamp).delete(&mut self.keyed.store)?;
         }
         chain.steps.set_clock(watermark);
         Ok(())
     }
 
     fn run_steps(&mut self, chain: &mut Chain) -> Result<()> {
-        self.memory.charge(self.store.footprint() + self.timers.footprint())?;
+        self.keyed.charge(self.timers.footprint())?;
         chain.call(&mut NoState).map(drop)
+    }
+
+    fn state(&mut self) -> Option<&mut KeyedState> {
+        Some(&mut self.keyed)
+    }
+
+    fn save(&mut self, _: &mut Chain, everything: bool) -> Result<()> {
+        if everything { Ok(self.timers.note_everything(&mut self.keyed.store)?) } else { Ok(()) }
+    }
+
+    fn resume(&mut self, chain: &mut Chain, watermark: i64, _: &OperatorRestore) -> Result<()> {
+        self.advance(chain, watermark)
+    }
+
+    fn restore(&mut self, _: &mut Chain, entry: Restored<'_>) -> Result<()> {
+        let store = &mut self.keyed.store;
+        match entry.parsed.item {
+            Item::Row { .. } => Ok(store.insert(entry.stored_key, entry.value)?),
+            Item::Timer { time, scope, .. } => {
+                Ok(self.timers.set(store, time, entry.parsed.key, Restored::scope(scope)?)?)
+            }
+            _ => Err(Restored::foreign()),
+        }
     }
 }

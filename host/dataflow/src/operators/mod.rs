@@ -1,17 +1,22 @@
 //! The host's half of each operator that can head a chain. It turns records and watermarks into steps for the guest.
 
 mod assigner;
+mod cells;
 mod contents;
+mod expiry;
 mod interval_join;
+mod keyed;
 mod process;
 mod sessions;
+mod tallies;
 mod windows;
 
 use std::time::Instant;
 
-use tidemill_budget::Reservation;
+use tidemill_snapshot::OperatorRestore;
 
 pub(crate) use interval_join::IntervalJoin;
+pub(crate) use keyed::{restore, snapshot};
 pub(crate) use process::Process;
 pub(crate) use windows::Windows;
 
@@ -19,6 +24,7 @@ use crate::Task;
 use crate::chain::{Chain, Emitted, NoState};
 use crate::error::Result;
 use crate::exchange::Records;
+use keyed::{KeyedState, Restored};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Record<'a> {
@@ -44,14 +50,38 @@ pub(crate) trait Head {
         chain.call(&mut NoState).map(drop)
     }
 
-    /// Fires some of those that are due, and returns when to call again.
-    fn fire_processing_timers(&mut self, _chain: &mut Chain) -> Result<Option<Instant>> {
+    /// Does what is due between batches, such as processing-time timers. Returns when to call again.
+    fn tend(&mut self, _chain: &mut Chain) -> Result<Option<Instant>> {
         Ok(None)
     }
 
     /// Whether port 0 must wait for port 1.
     fn awaits_broadcast(&self) -> bool {
         false
+    }
+
+    /// Whether the job has said that port 1 is ready.
+    fn has_loaded_broadcast(&self) -> bool {
+        false
+    }
+
+    /// Without it, the next three methods are never called.
+    fn state(&mut self) -> Option<&mut KeyedState> {
+        None
+    }
+
+    /// Brings the store's journal up to date with what is kept outside the store: the changes, or everything.
+    fn save(&mut self, _chain: &mut Chain, _everything: bool) -> Result<()> {
+        Ok(())
+    }
+
+    /// Takes up a snapshot's watermark, before its entries. That is not a rise, so nothing fires.
+    fn resume(&mut self, _chain: &mut Chain, _watermark: i64, _restore: &OperatorRestore) -> Result<()> {
+        Ok(())
+    }
+
+    fn restore(&mut self, _chain: &mut Chain, _entry: Restored<'_>) -> Result<()> {
+        Err(Restored::foreign())
     }
 
     /// Raises `watermark` before each record, up to `ceiling`, so that batching never changes a result.
@@ -106,24 +136,6 @@ impl Head for LoneSink {
             keys: records.keys.view(),
         };
         chain.outputs.send(0, &emitted, &mut chain.metrics)
-    }
-}
-
-/// Counts a keyed operator's tables, timers and stored rows against the slot.
-struct StateMemory {
-    operator: usize,
-    reservation: Reservation,
-}
-
-impl StateMemory {
-    fn new(task: &Task) -> Self {
-        let graph = task.exchange.graph();
-        let account = task.budget.account(format!("the state of '{}'", graph.head(task.vertex).name));
-        Self { operator: graph.vertices[task.vertex].operators[0], reservation: account.reservation() }
-    }
-
-    fn charge(&mut self, bytes: usize) -> Result<()> {
-        self.reservation.resize(bytes).map_err(|error| crate::error::Error::from(error).at(self.operator))
     }
 }
 

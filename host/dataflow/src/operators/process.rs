@@ -4,9 +4,14 @@ use std::time::Instant;
 
 use tidemill_graph::plan::{self, BroadcastLoaded, StateKind};
 use tidemill_sandbox::Scan;
-use tidemill_state::{Elements, Expiry, PageLimit, Range, Store, Table, Timers};
+use tidemill_snapshot::OperatorRestore;
+use tidemill_state::layout::{self, CellValue, Item};
+use tidemill_state::{Elements, Expiry, PageLimit, Range, Space, Timers};
 
-use super::{Head, Record, StateMemory};
+use super::cells::Cells;
+use super::expiry::{Sweeps, Times};
+use super::keyed::{KeyedState, Restored};
+use super::{Head, Record};
 use crate::Task;
 use crate::chain::{self, Access, Advance, Chain, Change, Domain};
 use crate::error::{Error, Result};
@@ -15,60 +20,112 @@ const MAX_PAGE_ENTRIES: u32 = 1 << 16;
 
 pub(crate) struct Process {
     states: Vec<plan::State>,
-    cells: Table<(), ()>,
+    keyed: KeyedState,
+    cells: Cells<()>,
     /// By domain.
     timers: [Timers<()>; 2],
-    store: Store,
     elements: Elements,
-    has_broadcast_port: bool,
-    awaited: Option<BroadcastLoaded>,
+    sweeps: Sweeps,
+    /// If any state expires: the cells that the next call may write to, with their records' timestamps.
+    used: Vec<(u32, i64)>,
     /// Cells that the guest found empty. Later entries of the same call may still name them.
     released: Vec<u32>,
-    memory: StateMemory,
+    watermark: i64,
+    has_broadcast_port: bool,
+    awaited: Option<BroadcastLoaded>,
+    broadcast_loaded: bool,
 }
 
 impl Process {
-    pub(crate) fn new(task: &Task, spec: &plan::Process) -> Self {
-        let (cells, timers, store, elements, released) = Default::default();
-        Self {
+    pub(crate) fn new(task: &Task, spec: &plan::Process) -> Result<Self> {
+        Ok(Self {
             states: spec.states.clone(),
-            cells,
-            timers,
-            store,
-            elements,
+            keyed: KeyedState::open(task)?,
+            cells: Cells::new(),
+            timers: [Space::EventTimer, Space::ProcessingTimer].map(Timers::new),
+            elements: Elements::default(),
+            sweeps: Sweeps::new(&spec.states),
+            used: Vec::new(),
+            released: Vec::new(),
+            watermark: i64::MIN,
             has_broadcast_port: task.exchange.graph().head(task.vertex).inputs.iter().any(|it| it.is_broadcast_port()),
             awaited: spec.wait_for_broadcast,
-            released,
-            memory: StateMemory::new(task),
+            broadcast_loaded: false,
+        })
+    }
+
+    #[inline]
+    fn use_cell(&mut self, chain: &mut Chain, key: &[u8], timestamp: i64) -> Result<u32> {
+        let (cell, _) = self.cells.touch(chain, &self.keyed.store, key, ())?;
+        if self.sweeps.are_needed() {
+            self.used.push((cell, timestamp));
         }
+        Ok(cell)
     }
 
     /// Lends the guest the timers up to `time` that fit in the call. If some did not, returns the time of the next.
     #[inline]
-    fn lend_timers(&mut self, chain: &mut Chain, domain: Domain, time: i64) -> Option<i64> {
-        let timers = &mut self.timers[domain as usize];
-        while let Some(timer) = timers.take_due(time) {
-            let (cell, _) = self.cells.find_or_add(&timer.key, ());
+    fn lend_timers(&mut self, chain: &mut Chain, domain: Domain, time: i64) -> Result<Option<i64>> {
+        while let Some(timer) = self.timers[domain as usize].take_due(&mut self.keyed.store, time)? {
+            let cell = self.use_cell(chain, &timer.key, self.watermark.saturating_add(1))?;
             chain.steps.lend_timer(cell, &timer.key, timer.time);
             if chain.steps.is_full() {
-                return timers.earliest().filter(|&next| next <= time);
+                return Ok(self.timers[domain as usize].next_time().filter(|&next| next <= time));
             }
         }
-        None
+        Ok(None)
+    }
+
+    fn sweep(&mut self, chain: &mut Chain) -> Result<()> {
+        let now = Times { event: self.watermark, processing: chain::now() };
+        while let Some(key) = self.sweeps.take_due(&mut self.keyed.store, now)? {
+            let mut has_expiring_value = false;
+            for (number, state) in (0..=u8::MAX).zip(&self.states) {
+                let Some(ttl) = state.ttl else { continue };
+                has_expiring_value |= state.kind == StateKind::Value;
+                if state.kind != StateKind::Value {
+                    let expiry = Expiry::new(Some(ttl.duration), now.of(ttl));
+                    self.elements.of(&key, number).delete_expired(&mut self.keyed.store, expiry)?;
+                }
+            }
+            if has_expiring_value {
+                let (cell, _) = self.cells.touch(chain, &self.keyed.store, &key, ())?;
+                chain.steps.sweep(cell);
+            }
+            if chain.steps.is_full() {
+                self.run_steps(chain)?;
+            }
+        }
+        self.run_steps(chain)
     }
 
     fn charge(&mut self) -> Result<()> {
-        let timers: usize = self.timers.iter().map(Timers::footprint).sum();
-        self.memory.charge(self.cells.footprint() + timers + self.store.footprint() + self.released.capacity() * 4)
+        let timers = self.timers.iter().map(Timers::footprint).sum::<usize>() + self.sweeps.footprint();
+        self.keyed.charge(self.cells.table.footprint() + timers + self.released.capacity() * size_of::<u32>())
     }
 
     /// Chooses a list or map that the guest named, and returns its time to live.
     fn select(&mut self, cell: u32, state: u8, kinds: &[StateKind]) -> Result<Option<i64>> {
-        let key = self.cells.key(cell).ok_or_else(no_such_cell)?;
+        let key = self.cells.table.key(cell).ok_or_else(no_such_cell)?;
         let declared = self.states.get(usize::from(state)).filter(|declared| kinds.contains(&declared.kind));
         let declared = declared.ok_or_else(|| Error::malformed("it used a state as what it was not declared to be"))?;
         self.elements.of(key, state);
         Ok(declared.ttl.map(|ttl| ttl.duration))
+    }
+
+    /// Gives a restored value its state's present number and its time of writing, or `None` if the state is gone.
+    fn take_over<'a>(&mut self, entry: &Restored<'_>, mut value: CellValue<'a>) -> Result<Option<CellValue<'a>>> {
+        let Some(moved) = entry.operator.states.get(usize::from(value.state)).ok_or_else(Restored::foreign)? else {
+            return Ok(None);
+        };
+        value.state = moved.to;
+        if let Some(ttl) = self.states[usize::from(moved.to)].ttl {
+            if moved.restamp {
+                value.written = Times { event: self.watermark, processing: chain::now() }.of(ttl);
+            }
+            self.sweeps.after_write(&mut self.keyed.store, entry.parsed.key, ttl, value.written)?;
+        }
+        Ok(Some(value))
     }
 }
 
@@ -83,7 +140,7 @@ impl Head for Process {
         if port == 1 && self.has_broadcast_port {
             chain.steps.record(port, value, timestamp);
         } else {
-            let (cell, _) = self.cells.find_or_add(key, ());
+            let cell = self.use_cell(chain, key, timestamp)?;
             chain.steps.keyed_record(port, cell, key, value, timestamp);
         }
         Ok(())
@@ -91,63 +148,123 @@ impl Head for Process {
 
     #[inline]
     fn advance(&mut self, chain: &mut Chain, watermark: i64) -> Result<()> {
-        while let Some(next) = self.lend_timers(chain, Domain::Event, watermark) {
+        self.watermark = watermark;
+        while let Some(next) = self.lend_timers(chain, Domain::Event, watermark)? {
             chain.steps.advance(Advance::Partial, watermark, next.saturating_sub(1));
             self.run_steps(chain)?;
         }
-        chain.steps.advance(if watermark < i64::MAX { Advance::Whole } else { Advance::Partial }, watermark, watermark);
+        chain.steps.advance(Advance::to(watermark), watermark, watermark);
         Ok(())
     }
 
     fn run_steps(&mut self, chain: &mut Chain) -> Result<()> {
         self.charge()?;
-        if chain.call(self)?.broadcast_loaded && self.awaited == Some(BroadcastLoaded::Ready) {
-            self.awaited = None;
+        let reply = chain.call(self)?;
+        self.broadcast_loaded |= reply.broadcast_loaded;
+        let store = &mut self.keyed.store;
+        for (cell, timestamp) in self.used.drain(..) {
+            let written = Times { event: timestamp.max(self.watermark), processing: reply.now };
+            self.sweeps.after_use(store, self.cells.table.key(cell).ok_or_else(no_such_cell)?, written)?;
         }
-        self.released.drain(..).for_each(|cell| self.cells.remove(cell));
-        Ok(())
+        self.released.drain(..).try_for_each(|cell| self.cells.table.remove(store, cell))?;
+        self.cells.evict_if_full(chain, store)
     }
 
-    fn fire_processing_timers(&mut self, chain: &mut Chain) -> Result<Option<Instant>> {
-        let earliest = |this: &Self| this.timers[Domain::Processing as usize].earliest();
-        let Some(first) = earliest(self) else { return Ok(None) };
-        let now = chain::now();
-        if first <= now {
-            let until = self.lend_timers(chain, Domain::Processing, now).map_or(now, |next| next.saturating_sub(1));
+    fn tend(&mut self, chain: &mut Chain) -> Result<Option<Instant>> {
+        let next_timer = |this: &Self| this.timers[Domain::Processing as usize].next_time();
+        if let Some(first) = next_timer(self)
+            && let now = chain::now()
+            && first <= now
+        {
+            let until = self.lend_timers(chain, Domain::Processing, now)?.map_or(now, |next| next.saturating_sub(1));
             chain.steps.advance(Advance::ProcessingTime, now, until);
             self.run_steps(chain)?;
         }
-        Ok(earliest(self).and_then(|next| chain::in_millis(next.saturating_sub(chain::now()))))
+        if self.sweeps.are_needed() {
+            self.sweep(chain)?;
+        }
+        let next = next_timer(self).into_iter().chain(self.sweeps.next_processing_time()).min();
+        Ok(next.and_then(|next| chain::in_millis(next.saturating_sub(chain::now()))))
     }
 
     fn awaits_broadcast(&self) -> bool {
-        self.awaited.is_some()
+        self.awaited.is_some_and(|until| until == BroadcastLoaded::End || !self.broadcast_loaded)
+    }
+
+    fn has_loaded_broadcast(&self) -> bool {
+        self.broadcast_loaded
+    }
+
+    fn state(&mut self) -> Option<&mut KeyedState> {
+        Some(&mut self.keyed)
+    }
+
+    fn save(&mut self, chain: &mut Chain, everything: bool) -> Result<()> {
+        if everything {
+            self.timers.iter_mut().try_for_each(|timers| timers.note_everything(&mut self.keyed.store))?;
+        }
+        self.cells.save(chain, &mut self.keyed.store, everything)
+    }
+
+    fn resume(&mut self, chain: &mut Chain, watermark: i64, restore: &OperatorRestore) -> Result<()> {
+        (self.watermark, self.broadcast_loaded) = (watermark, restore.broadcast_loaded);
+        // With no timers lent, this fires none.
+        chain.steps.advance(Advance::to(watermark), watermark, i64::MIN);
+        self.run_steps(chain)
+    }
+
+    fn restore(&mut self, chain: &mut Chain, entry: Restored<'_>) -> Result<()> {
+        let key = entry.parsed.key;
+        match entry.parsed.item {
+            Item::Cell { .. } => {
+                let mut bytes = Vec::with_capacity(entry.value.len());
+                for value in CellValue::all_of(entry.value) {
+                    self.take_over(&entry, value)?.inspect(|value| value.append_to(&mut bytes));
+                }
+                if !bytes.is_empty() {
+                    self.cells.restore(chain, &mut self.keyed.store, key, (), &bytes)?;
+                }
+            }
+            Item::Element { state, member } => {
+                let (written, value) = layout::element(entry.value).ok_or_else(Restored::foreign)?;
+                if let Some(it) = self.take_over(&entry, CellValue { state, written, value })? {
+                    self.elements.of(key, it.state).put(&mut self.keyed.store, member, it.value, it.written)?;
+                }
+            }
+            Item::Timer { space, time, .. } => {
+                let domain = if space == Space::EventTimer { Domain::Event } else { Domain::Processing };
+                self.timers[domain as usize].set(&mut self.keyed.store, time, key, ())?;
+            }
+            Item::Sessions | Item::Count | Item::Row { .. } => return Err(Restored::foreign()),
+        }
+        Ok(())
     }
 }
 
 impl Access for Process {
     fn change(&mut self, cell: u32, change: Change<'_>) -> Result<()> {
-        let key = self.cells.key(cell).ok_or_else(no_such_cell)?;
+        let (key, store) = (self.cells.table.key(cell).ok_or_else(no_such_cell)?, &mut self.keyed.store);
         match change {
-            Change::SetTimer(domain, time) => self.timers[domain as usize].set(time, key, ()),
-            Change::DeleteTimer(domain, time) => self.timers[domain as usize].delete(time, key, ()),
+            Change::SetTimer(domain, time) => self.timers[domain as usize].set(store, time, key, ())?,
+            Change::DeleteTimer(domain, time) => self.timers[domain as usize].delete(store, time, key, ())?,
             Change::Release => self.released.push(cell),
             Change::Append { state, value, written } => {
                 self.select(cell, state, &[StateKind::List])?;
-                self.elements.append(&mut self.store, value, written)?;
+                self.elements.append(&mut self.keyed.store, value, written)?;
             }
             Change::Put { state, key, value, written } => {
                 self.select(cell, state, &[StateKind::Map])?;
-                self.elements.put(&mut self.store, key, value, written)?;
+                self.elements.put(&mut self.keyed.store, key, value, written)?;
             }
             Change::Remove { state, key } => {
                 self.select(cell, state, &[StateKind::Map])?;
-                self.elements.remove(&mut self.store, key)?;
+                self.elements.remove(&mut self.keyed.store, key)?;
             }
             Change::Clear { state } => {
                 self.select(cell, state, &[StateKind::List, StateKind::Map])?;
-                self.elements.clear(&mut self.store)?;
+                self.elements.clear(&mut self.keyed.store)?;
             }
+            Change::Value(_) => return Err(Error::malformed("it reported a value that was not asked for")),
         }
         Ok(())
     }
@@ -158,13 +275,14 @@ impl Access for Process {
 
     fn get(&mut self, cell: u32, state: u8, key: &[u8], now: i64) -> Result<Option<Vec<u8>>> {
         let ttl = self.select(cell, state, &[StateKind::Map])?;
-        Ok(self.elements.get(&self.store, key, Expiry::new(ttl, now))?)
+        Ok(self.elements.get(&self.keyed.store, key, Expiry::new(ttl, now))?)
     }
 
     fn scan(&mut self, scan: Scan<'_>) -> Result<Vec<u8>> {
         let ttl = self.select(scan.cell, scan.state, &[StateKind::List, StateKind::Map])?;
         let [from, to] = tidemill_frame::read(scan.range)?;
         let (range, limit) = (Range { from, to, reverse: scan.reverse }, scan.limit.min(MAX_PAGE_ENTRIES));
-        Ok(self.elements.scan(&self.store, range, PageLimit(limit as usize), Expiry::new(ttl, scan.now))?.to_frame())
+        let expiry = Expiry::new(ttl, scan.now);
+        Ok(self.elements.scan(&self.keyed.store, range, PageLimit(limit as usize), expiry)?.to_frame())
     }
 }

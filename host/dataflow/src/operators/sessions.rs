@@ -3,7 +3,9 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use tidemill_state::Window;
+use tidemill_state::{Space, Window};
+
+use super::tallies::Tally;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Session {
@@ -47,5 +49,27 @@ impl Sessions {
             self.0.reserve_exact(1);
         }
         self.0.insert(place, session);
+    }
+}
+
+impl Tally for Sessions {
+    const SPACE: Space = Space::Sessions;
+
+    fn pack(&self, to: &mut Vec<u8>) {
+        for &Session { window, seed, timer } in &self.0 {
+            to.extend_from_slice([window.start, window.end, seed, timer].map(i64::to_le_bytes).as_flattened());
+        }
+    }
+
+    fn unpack(bytes: &[u8]) -> Option<Self> {
+        let (numbers, []) = bytes.as_chunks::<8>() else { return None };
+        let (sessions, []) = numbers.as_chunks::<4>() else { return None };
+        let session = |[start, end, seed, timer]: [i64; 4]| Session { window: Window { start, end }, seed, timer };
+        Some(Self(sessions.iter().map(|numbers| session(numbers.map(i64::from_le_bytes))).collect()))
+    }
+
+    fn heap_bytes(&self) -> usize {
+        // With the allocator's own header.
+        self.0.capacity() * size_of::<Session>() + if self.0.capacity() > 0 { 16 } else { 0 }
     }
 }

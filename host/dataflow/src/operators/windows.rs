@@ -1,19 +1,21 @@
 //! When windows are made, fired and forgotten. tests/conformance/README.md gives the rules.
 
 use tidemill_graph::plan::{self, Assigner};
-use tidemill_state::{Table, Timer, Timers, Window};
+use tidemill_snapshot::OperatorRestore;
+use tidemill_state::layout::Item;
+use tidemill_state::{Space, Timer, Timers, Window};
 
 use super::assigner::{Grid, times};
 use super::contents::{Contents, Pane};
+use super::keyed::{KeyedState, Restored};
 use super::sessions::{Session, Sessions};
-use super::{Head, LateRows, Record, StateMemory};
+use super::tallies::Tallies;
+use super::{Head, LateRows, Record};
 use crate::Task;
 use crate::chain::{Chain, NoState};
 use crate::error::Result;
 
 const ALL_TIME: Window = Window { start: i64::MIN, end: i64::MAX };
-/// About what the allocator takes for a session, in a list that may be half full.
-const SESSION_BYTES: usize = 2 * size_of::<Session>();
 
 pub(crate) struct Windows {
     shape: Shape,
@@ -21,12 +23,10 @@ pub(crate) struct Windows {
     contents: Contents,
     /// Each pane has one, for when it is next due or expires.
     timers: Timers<Window>,
-    sessions: Table<(), Sessions>,
-    live_sessions: usize,
+    sessions: Tallies<Sessions>,
     /// How many rows each key has had, for count windows.
-    counts: Table<(), i64>,
+    counts: Tallies<i64>,
     late: LateRows,
-    memory: StateMemory,
 }
 
 #[derive(Clone, Copy)]
@@ -73,7 +73,7 @@ impl Time {
 }
 
 impl Windows {
-    pub(crate) fn new(task: &Task, spec: &plan::Window) -> Self {
+    pub(crate) fn new(task: &Task, spec: &plan::Window) -> Result<Self> {
         let shape = match spec.assigner {
             Assigner::Tumbling { size, offset } => Shape::Time(Grid::new(size, size, offset)),
             Assigner::Sliding { size, slide, offset } => Shape::Time(Grid::new(size, slide, offset)),
@@ -82,17 +82,23 @@ impl Windows {
             Assigner::Session { gap } => Shape::Session { gap },
             Assigner::EndOfInput {} => Shape::EndOfInput,
         };
-        Self {
+        Ok(Self {
             shape,
             time: Time { watermark: i64::MIN, lateness: spec.lateness },
-            contents: Contents::new(&spec.contents),
-            timers: Timers::default(),
-            sessions: Table::default(),
-            live_sessions: 0,
-            counts: Table::default(),
+            contents: Contents::new(&spec.contents, KeyedState::open(task)?),
+            timers: Timers::new(Space::EventTimer),
+            sessions: Tallies::new(),
+            counts: Tallies::new(),
             late: LateRows::new(task),
-            memory: StateMemory::new(task),
-        }
+        })
+    }
+
+    fn set_timer(&mut self, time: i64, key: &[u8], id: Window) -> Result<()> {
+        Ok(self.timers.set(&mut self.contents.keyed.store, time, key, id)?)
+    }
+
+    fn delete_timer(&mut self, time: i64, key: &[u8], id: Window) -> Result<()> {
+        Ok(self.timers.delete(&mut self.contents.keyed.store, time, key, id)?)
     }
 
     /// Returns whether any window took the row.
@@ -106,7 +112,7 @@ impl Windows {
             };
             let pane = Pane::fixed(record.key, window);
             if self.contents.add(chain, pane, row)? {
-                self.timers.set(time.next_timer(window), record.key, window);
+                self.set_timer(time.next_timer(window), record.key, window)?;
             }
             if time.is_due(window) {
                 self.contents.fire(chain, pane, Time::due(window), None)?;
@@ -116,9 +122,10 @@ impl Windows {
     }
 
     fn add_by_count(&mut self, chain: &mut Chain, grid: Grid, record: Record<'_>) -> Result<()> {
-        let (cell, _) = self.counts.find_or_add(record.key, ());
-        let count = self.counts.value_mut(cell);
-        let position = std::mem::replace(count, *count + 1);
+        let mut count = self.counts.take(&self.contents.keyed.store, record.key)?;
+        let position = count.tally;
+        count.tally += 1;
+        self.counts.put_back(count);
         let mut windows = grid.windows(position).peekable();
         if windows.peek().is_none() {
             return Ok(());
@@ -134,16 +141,27 @@ impl Windows {
         Ok(())
     }
 
+    fn with_sessions<T>(&mut self, key: &[u8], act: impl FnOnce(&mut Self, &mut Sessions) -> Result<T>) -> Result<T> {
+        let mut sessions = self.sessions.take(&self.contents.keyed.store, key)?;
+        let outcome = act(self, &mut sessions.tally)?;
+        match sessions.tally.0.is_empty() {
+            true => self.sessions.discard(&mut self.contents.keyed.store, sessions)?,
+            false => self.sessions.put_back(sessions),
+        }
+        Ok(outcome)
+    }
+
     /// Returns whether a session took the row.
-    fn add_to_session(&mut self, chain: &mut Chain, gap: i64, record: Record<'_>) -> Result<bool> {
+    fn add_to_session(
+        &mut self,
+        chain: &mut Chain,
+        sessions: &mut Sessions,
+        gap: i64,
+        record: Record<'_>,
+    ) -> Result<bool> {
         let Record { key, timestamp, .. } = record;
-        let (cell, new_key) = self.sessions.find_or_add(key, ());
-        let sessions = self.sessions.value_mut(cell);
         let (places, window) = sessions.touching(Window { start: timestamp, end: timestamp.saturating_add(gap) });
         if self.time.has_expired(window) {
-            if new_key {
-                self.sessions.remove(cell);
-            }
             return Ok(false);
         }
 
@@ -151,22 +169,20 @@ impl Windows {
         if places.is_empty() {
             let session = Session { window, seed: timestamp, timer };
             sessions.insert(places.start, session);
-            self.live_sessions += 1;
-            self.timers.set(timer, key, session.id());
+            self.set_timer(timer, key, session.id())?;
         }
         let id = sessions.0[places.start].id();
         if places.len() > 1 {
             for later in sessions.0.drain(places.start + 1..places.end) {
-                self.live_sessions -= 1;
-                self.timers.delete(later.timer, key, later.id());
+                self.delete_timer(later.timer, key, later.id())?;
                 self.contents.merge(chain, key, id, later.id())?;
             }
         }
         let session = &mut sessions.0[places.start];
         session.window = window;
         if timer < session.timer {
-            self.timers.delete(std::mem::replace(&mut session.timer, timer), key, id);
-            self.timers.set(timer, key, id);
+            self.delete_timer(std::mem::replace(&mut session.timer, timer), key, id)?;
+            self.set_timer(timer, key, id)?;
         }
 
         let (pane, row) = (Pane { key, window, id }, self.contents.take(chain, record, timestamp)?);
@@ -184,26 +200,24 @@ impl Windows {
                 self.ripen(chain, pane, timer.time, grid.last_held_by(pane.window)).map(drop)
             }
             Shape::EndOfInput => self.contents.fire(chain, pane, Time::due(ALL_TIME), Some(times(ALL_TIME))),
-            Shape::Session { .. } => self.on_session_timer(chain, pane, timer.time),
+            Shape::Session { .. } => {
+                self.with_sessions(pane.key, |this, sessions| this.on_session_timer(chain, sessions, pane, timer.time))
+            }
         }
     }
 
-    fn on_session_timer(&mut self, chain: &mut Chain, mut pane: Pane<'_>, time: i64) -> Result<()> {
-        let (cell, _) = self.sessions.find_or_add(pane.key, ());
-        let sessions = self.sessions.value_mut(cell);
+    fn on_session_timer(
+        &mut self,
+        chain: &mut Chain,
+        sessions: &mut Sessions,
+        mut pane: Pane<'_>,
+        time: i64,
+    ) -> Result<()> {
         let place = sessions.place_of(pane.id).expect("a timer is deleted with its session");
         pane.window = sessions.0[place].window;
-        let next = self.ripen(chain, pane, time, times(pane.window))?;
-        let sessions = self.sessions.value_mut(cell);
-        match next {
+        match self.ripen(chain, pane, time, times(pane.window))? {
             Some(next) => sessions.0[place].timer = next,
-            None => {
-                sessions.0.remove(place);
-                self.live_sessions -= 1;
-                if sessions.0.is_empty() {
-                    self.sessions.remove(cell);
-                }
-            }
+            None => _ = sessions.0.remove(place),
         }
         Ok(())
     }
@@ -224,7 +238,7 @@ impl Windows {
         }
         let next = [due, expiry].into_iter().find(|&next| next > time);
         if let Some(next) = next {
-            self.timers.set(next, pane.key, pane.id);
+            self.set_timer(next, pane.key, pane.id)?;
         }
         Ok(next)
     }
@@ -235,12 +249,14 @@ impl Head for Windows {
     fn record(&mut self, chain: &mut Chain, record: Record<'_>) -> Result<()> {
         let added = match self.shape {
             Shape::Time(grid) => self.add_by_time(chain, grid, record)?,
-            Shape::Session { gap } => self.add_to_session(chain, gap, record)?,
+            Shape::Session { gap } => {
+                self.with_sessions(record.key, |this, sessions| this.add_to_session(chain, sessions, gap, record))?
+            }
             Shape::Count(grid) => return self.add_by_count(chain, grid, record),
             Shape::EndOfInput => {
                 let row = self.contents.take(chain, record, record.timestamp)?;
                 if self.contents.add(chain, Pane::fixed(record.key, ALL_TIME), row)? {
-                    self.timers.set(i64::MAX, record.key, ALL_TIME);
+                    self.set_timer(i64::MAX, record.key, ALL_TIME)?;
                 }
                 true
             }
@@ -254,7 +270,7 @@ impl Head for Windows {
     #[inline]
     fn advance(&mut self, chain: &mut Chain, watermark: i64) -> Result<()> {
         self.time.watermark = watermark;
-        while let Some(timer) = self.timers.take_due(watermark) {
+        while let Some(timer) = self.timers.take_due(&mut self.contents.keyed.store, watermark)? {
             self.on_timer(chain, &timer)?;
             if chain.steps.is_full() {
                 self.run_steps(chain)?;
@@ -265,8 +281,44 @@ impl Head for Windows {
     }
 
     fn run_steps(&mut self, chain: &mut Chain) -> Result<()> {
-        let sessions = self.sessions.footprint() + self.live_sessions * SESSION_BYTES;
-        self.memory.charge(self.contents.footprint() + self.timers.footprint() + sessions + self.counts.footprint())?;
-        chain.call(&mut NoState).map(drop)
+        let Contents { aggregates, keyed, .. } = &mut self.contents;
+        let tables = aggregates.table.footprint() + self.sessions.footprint() + self.counts.footprint();
+        keyed.charge(tables + self.timers.footprint())?;
+        chain.call(&mut NoState)?;
+        self.sessions.evict_if_full(&mut keyed.store)?;
+        self.counts.evict_if_full(&mut keyed.store)?;
+        aggregates.evict_if_full(chain, &mut keyed.store)
+    }
+
+    fn state(&mut self) -> Option<&mut KeyedState> {
+        Some(&mut self.contents.keyed)
+    }
+
+    fn save(&mut self, chain: &mut Chain, everything: bool) -> Result<()> {
+        let store = &mut self.contents.keyed.store;
+        if everything {
+            self.timers.note_everything(store)?;
+        }
+        self.sessions.save(store, everything)?;
+        self.counts.save(store, everything)?;
+        self.contents.aggregates.save(chain, store, everything)
+    }
+
+    fn resume(&mut self, chain: &mut Chain, watermark: i64, _: &OperatorRestore) -> Result<()> {
+        self.advance(chain, watermark)
+    }
+
+    fn restore(&mut self, chain: &mut Chain, entry: Restored<'_>) -> Result<()> {
+        let (key, store) = (entry.parsed.key, &mut self.contents.keyed.store);
+        match entry.parsed.item {
+            Item::Cell { scope } => {
+                self.contents.aggregates.restore(chain, store, key, Restored::scope(scope)?, entry.value)
+            }
+            Item::Sessions => self.sessions.restore(store, key, entry.value),
+            Item::Count => self.counts.restore(store, key, entry.value),
+            Item::Row { .. } => Ok(store.insert(entry.stored_key, entry.value)?),
+            Item::Timer { time, scope, .. } => self.set_timer(time, key, Restored::scope(scope)?),
+            Item::Element { .. } => Err(Restored::foreign()),
+        }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::task::Waker;
+use std::time::{Duration, Instant};
 
 use tidemill_budget::Account;
 use tidemill_connectors::{BadRecord, Read, Source, SourceBatch, Split, SplitReader};
@@ -38,6 +39,8 @@ struct Place {
     records: u64,
     /// It is read on until it has given this many records.
     stay_until: u64,
+    /// How often to look, if it only watches for other splits.
+    watch_interval: Option<Duration>,
 }
 
 impl Reader {
@@ -48,13 +51,13 @@ impl Reader {
             operator,
             source: tidemill_connectors::source(spec).map_err(|error| Error::from(error).at(operator))?,
             on_bad_record: spec.on_bad_record,
-            splits: task.splits.iter().map(|it| Place { split: it.clone(), records: 0, stay_until: 0 }).collect(),
+            splits: Vec::new(),
             open: VecDeque::new(),
             max_open: (task.budget.limit() / BUDGET_AN_OPEN_SPLIT).clamp(2, MAX_OPEN),
             batch: SourceBatch::default(),
             memory: task.budget.account(format!("the reader of '{}'", graph.head(task.vertex).name)),
             waker,
-            input_bytes: task.splits.iter().map(|split| split.size).sum(),
+            input_bytes: Some(0),
         })
     }
 
@@ -98,6 +101,22 @@ impl Reader {
 impl super::Reader for Reader {
     const ONE_BY_ONE: bool = true;
 
+    fn add(&mut self, number: usize, split: Split) -> bool {
+        let watch_interval = self.source.watch_interval(&split.position);
+        self.input_bytes = self.input_bytes.zip(split.size).map(|(total, size)| total + size);
+        let place = Place { split, records: 0, stay_until: 0, watch_interval };
+        match self.splits.get_mut(number) {
+            Some(ended) => *ended = place,
+            None => self.splits.push(place),
+        }
+        watch_interval.is_some()
+    }
+
+    fn remaining(&self, split: usize) -> Split {
+        let open = self.open.iter().find(|(number, _)| *number == split);
+        open.map_or_else(|| self.splits[split].split.clone(), |(_, reader)| reader.remaining())
+    }
+
     fn read(&mut self, chain: &mut Chain, split: usize, max_records: usize) -> Result<Progress> {
         let operator = self.operator;
         let blame = |error: tidemill_connectors::Error| Error::from(error).at(operator);
@@ -107,8 +126,9 @@ impl super::Reader for Reader {
 
         if self.batch.records > 0 {
             chain.steps.typed(0, &mut self.batch.typed, self.batch.records);
+            chain.metrics.records_read += self.batch.records as u64;
             let rejected = chain.call(&mut NoState)?.rejected;
-            chain.metrics.records_read += (self.batch.records - rejected.len()) as u64;
+            chain.metrics.records_read -= rejected.len() as u64;
             for it in rejected {
                 self.batch.bad.extend(reader.reject(it.record, it.field, it.reason).map_err(blame)?);
             }
@@ -121,15 +141,16 @@ impl super::Reader for Reader {
         let before = std::mem::replace(&mut place.split.size, left);
         chain.metrics.input_bytes = self.input_bytes;
         chain.metrics.input_bytes_read += before.zip(left).map_or(0, |(before, left)| before.saturating_sub(left));
+        let discovered = reader.discovered();
         if read != Read::End {
             self.open.push_back((split, reader));
         }
         let next = match read {
             Read::More => Next::More,
-            Read::Pending => Next::Wait(None),
+            Read::Pending => Next::Wait(place.watch_interval.and_then(|interval| Instant::now().checked_add(interval))),
             Read::End => Next::End,
         };
-        Ok(Progress { records, next })
+        Ok(Progress { records, next, discovered })
     }
 
     fn should_stay(&self, split: usize) -> bool {

@@ -1,4 +1,4 @@
-//! The loop of a task that heads a job: it reads its splits, lowest watermark first.
+//! Feeds a chain from a source: it reads its splits, lowest watermark first.
 
 mod connector;
 mod job;
@@ -9,35 +9,45 @@ mod splits;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::task::{Wake, Waker};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
+use tidemill_connectors::Split;
 use tidemill_graph::plan;
+use tidemill_snapshot::{Part, SplitState};
+use tidemill_state::Delta;
 
+use crate::batch_size::BatchSize;
 use crate::chain::{Chain, NoState};
 use crate::error::Result;
-use crate::mailbox::Mailbox;
+use crate::mailbox::{Mailbox, Orders};
+use crate::task::{Feed, Step};
 use crate::{Task, TaskEvent};
 use pace::Pace;
 use rate::Rate;
 use splits::Splits;
 
-pub(crate) fn read_connector(task: &Task, chain: &mut Chain, spec: &plan::Source) -> Result<()> {
+pub(crate) fn of_connector<'a>(task: &'a Task, chain: &mut Chain, spec: &plan::Source) -> Result<impl Feed + use<'a>> {
     let arrival = Arrival::new(task);
     let reader = connector::Reader::new(task, spec, Waker::from(arrival.clone()))?;
-    read(task, chain, reader, spec.rate, &arrival)
+    Source::open(task, chain, reader, spec.rate, arrival)
 }
 
-pub(crate) fn read_job(task: &Task, chain: &mut Chain, spec: &plan::JobSource) -> Result<()> {
-    read(task, chain, job::Reader::new(task), spec.rate, &Arrival::new(task))
+pub(crate) fn of_job<'a>(task: &'a Task, chain: &mut Chain, spec: &plan::JobSource) -> Result<impl Feed + use<'a>> {
+    Source::open(task, chain, job::Reader::default(), spec.rate, Arrival::new(task))
 }
 
-/// Where a source's records come from.
+/// Where a source's records come from. Splits are known by small numbers, which are reused when they have ended.
 trait Reader {
     /// Whether, time aside, a split should be finished before the next is begun.
     const ONE_BY_ONE: bool;
 
+    /// Returns whether the split only watches for others, and has no records of its own.
+    fn add(&mut self, number: usize, split: Split) -> bool;
+
     /// Passes up to `max_records` of the split through the chain.
     fn read(&mut self, chain: &mut Chain, split: usize, max_records: usize) -> Result<Progress>;
+
+    fn remaining(&self, split: usize) -> Split;
 
     /// Whether this split was so dear to open that it should be read on, even if it is ahead.
     fn should_stay(&self, _split: usize) -> bool {
@@ -48,6 +58,7 @@ trait Reader {
 struct Progress {
     records: usize,
     next: Next,
+    discovered: Vec<Split>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,44 +88,104 @@ impl Wake for Arrival {
     }
 }
 
-fn read<R: Reader>(task: &Task, chain: &mut Chain, mut reader: R, rate: Option<f64>, arrival: &Arrival) -> Result<()> {
-    let mailbox = &task.control.0;
-    let mut splits = Splits::new(task.splits.len(), &chain.clocks, R::ONE_BY_ONE);
-    let mut rate = Rate::new(rate.map(|rate| rate / f64::from(task.readers.max(1))));
-    let mut pace = Pace::new(chain.clocks.first(), |watermark| (task.events)(TaskEvent::Pace(watermark)));
-    let mut stay = None;
-    if !splits.have_ended() {
-        chain.flush()?;
-    }
-    while !splits.have_ended() {
-        let slowest = mailbox.orders()?.slowest;
-        splits.wake(arrival.arrived.swap(false, SeqCst));
-        let Some(split) = stay.take().or_else(|| splits.next()) else {
-            pace.starve(&chain.clocks);
-            chain.flush()?;
-            mailbox.wait(splits.next_wakeup())?;
-            continue;
-        };
-        let paused = pace.must_pause(&chain.clocks, splits.highest(split), splits.least_highest(), slowest);
-        let allowed = rate.allowance().min(task.settings.batch_records);
-        if paused || allowed == 0 {
-            chain.flush()?;
-            mailbox.wait(if paused { splits.next_wakeup() } else { rate.next_allowance() })?;
-            continue;
-        }
+struct Source<'a, R> {
+    task: &'a Task,
+    reader: R,
+    splits: Splits,
+    stay: Option<usize>,
+    rate: Rate,
+    pace: Pace<Box<dyn Fn(Option<i64>) + 'a>>,
+    batch_size: BatchSize,
+    arrival: Arc<Arrival>,
+}
 
+impl<'a, R: Reader> Source<'a, R> {
+    fn open(task: &'a Task, chain: &mut Chain, reader: R, rate: Option<f64>, arrival: Arc<Arrival>) -> Result<Self> {
+        let readers = task.restored_head().map_or(task.readers, |restored| restored.readers).max(1);
+        let mut source = Self {
+            task,
+            reader,
+            splits: Splits::new(chain.clocks.len(), R::ONE_BY_ONE),
+            stay: None,
+            rate: Rate::new(rate.map(|rate| rate / f64::from(readers))),
+            pace: Pace::new(chain.clocks.first(), Box::new(|watermark| (task.events)(TaskEvent::Pace(watermark)))),
+            batch_size: BatchSize::new(task.settings.batch_records, 1),
+            arrival,
+        };
+        match task.restored_head() {
+            Some(restored) => restored.splits.iter().for_each(|SplitState { position, size, highest }| {
+                source.add(Split { position: position.clone(), size: *size }, highest);
+            }),
+            None => task.splits.iter().for_each(|split| source.add(split.clone(), &[])),
+        }
+        if !source.splits.have_ended() {
+            chain.flush()?;
+        }
+        Ok(source)
+    }
+
+    fn add(&mut self, split: Split, highest: &[i64]) {
+        let watches = self.reader.add(self.splits.next_number(), split);
+        self.splits.add(highest, watches);
+    }
+
+    fn read(&mut self, chain: &mut Chain, split: usize, allowed: usize) -> Result<()> {
+        let began = Instant::now();
         // One record is enough to learn where an unread split stands in time.
-        let max_records = if splits.is_unplaced(split) { 1 } else { allowed };
-        splits.enter(split, &mut chain.clocks);
-        let progress = reader.read(chain, split, max_records)?;
-        if splits.leave(split, &mut chain.clocks, progress.records > 0, progress.next) {
+        let max_records = if self.splits.is_unplaced(split) { 1 } else { allowed };
+        self.splits.enter(split, &mut chain.clocks);
+        let Progress { records, next, discovered } = self.reader.read(chain, split, max_records)?;
+        let active = records > 0 || !discovered.is_empty();
+        discovered.into_iter().for_each(|split| self.add(split, &[]));
+        if self.splits.leave(split, &mut chain.clocks, active, next) {
             chain.steps.tick();
             chain.call(&mut NoState)?;
         }
-        rate.spend(progress.records);
-        pace.count(progress.records);
-        stay = (progress.next == Next::More && reader.should_stay(split)).then_some(split);
-        chain.flush_if_old()?;
+        self.rate.spend(records);
+        self.pace.count(records);
+        self.batch_size.observe(records, began.elapsed());
+        self.stay = (next == Next::More && self.reader.should_stay(split)).then_some(split);
+        chain.flush_if_old()
     }
-    Ok(())
+
+    fn rest(&self, chain: &mut Chain, until: Option<Instant>) -> Result<()> {
+        chain.flush()?;
+        self.task.control.0.wait(until)
+    }
+}
+
+impl<R: Reader> Feed for Source<'_, R> {
+    fn step(&mut self, chain: &mut Chain, orders: &Orders, taken: u64) -> Result<Step> {
+        if self.splits.have_ended() || orders.drain {
+            return Ok(Step::Ended);
+        }
+        if let Some(order) = orders.checkpoint_after(taken) {
+            return Ok(Step::Checkpoint(order, Duration::ZERO));
+        }
+        self.splits.wake(self.arrival.arrived.swap(false, SeqCst));
+        let Some(split) = self.stay.or_else(|| self.splits.next()) else {
+            self.pace.starve(&chain.clocks);
+            return self.rest(chain, self.splits.next_wakeup()).map(|()| Step::Continue);
+        };
+        let (highest, least) = (self.splits.highest(split), self.splits.least_highest());
+        if highest.is_some_and(|highest| self.pace.must_pause(&chain.clocks, highest, least, orders.slowest)) {
+            self.stay = None;
+            self.rest(chain, self.splits.next_wakeup())?;
+        } else {
+            match self.rate.allowance().min(self.batch_size.records()) {
+                0 => self.rest(chain, self.rate.next_allowance())?,
+                allowed => self.read(chain, split, allowed)?,
+            }
+        }
+        Ok(Step::Continue)
+    }
+
+    fn snapshot(&mut self, _: &mut Chain, part: &mut Part) -> Result<Option<Delta>> {
+        let state = |(number, highest): (usize, &[i64])| {
+            let Split { position, size } = self.reader.remaining(number);
+            SplitState { position, size, highest: highest.to_vec() }
+        };
+        part.splits = self.splits.unfinished().map(state).collect();
+        Ok(None)
+    }
 }

@@ -8,6 +8,8 @@ use crate::chain::Clock;
 
 pub(super) struct Splits {
     splits: Vec<Split>,
+    /// The numbers of those that have ended.
+    free: Vec<usize>,
     /// Those with something to read, by highest timestamp and turn.
     ready: BTreeSet<(i64, u64, usize)>,
     /// The others that have not ended, and until when they wait.
@@ -19,9 +21,10 @@ pub(super) struct Splits {
 }
 
 struct Split {
-    /// For each clock.
+    /// For each clock. It is `MAX` for a split that only watches: that keeps a clock from idling, but never moves it.
     highest: Vec<i64>,
     turn: u64,
+    watches: bool,
     has_been_read: bool,
     /// When it was first asked in vain. Time in which it was not asked cannot make it idle.
     silent_since: Option<Instant>,
@@ -34,19 +37,36 @@ impl Split {
 }
 
 impl Splits {
-    pub(super) fn new(count: usize, clocks: &[Clock], one_by_one: bool) -> Self {
-        let split =
-            |_| Split { highest: vec![i64::MIN; clocks.len()], turn: 0, has_been_read: false, silent_since: None };
-        let splits: Vec<Split> = (0..count).map(split).collect();
-        let holding = |clock| splits.iter().enumerate().map(|(index, split)| (split.highest[clock], index)).collect();
-        Self {
-            ready: splits.iter().enumerate().map(|(index, split)| split.rank(index)).collect(),
-            waiting: Vec::new(),
-            holding: (0..clocks.len()).map(holding).collect(),
-            splits,
-            turns: 0,
-            one_by_one,
+    pub(super) fn new(clocks: usize, one_by_one: bool) -> Self {
+        let (splits, free, ready, waiting) = Default::default();
+        Self { splits, free, ready, waiting, holding: vec![BTreeSet::new(); clocks], turns: 0, one_by_one }
+    }
+
+    /// The number that [`Self::add`] will give.
+    pub(super) fn next_number(&self) -> usize {
+        self.free.last().copied().unwrap_or(self.splits.len())
+    }
+
+    /// `highest` is empty for a split that is new.
+    pub(super) fn add(&mut self, highest: &[i64], watches: bool) {
+        let number = self.free.pop().unwrap_or(self.splits.len());
+        let at = |clock| if watches { i64::MAX } else { highest.get(clock).copied().unwrap_or(i64::MIN) };
+        let highest: Vec<i64> = (0..self.holding.len()).map(at).collect();
+        self.holding.iter_mut().zip(&highest).for_each(|(holding, &highest)| _ = holding.insert((highest, number)));
+        self.turns += 1;
+        let has_been_read = highest.iter().any(|&highest| highest > i64::MIN);
+        let split = Split { highest, turn: self.turns, watches, has_been_read, silent_since: None };
+        self.ready.insert(split.rank(number));
+        match self.splits.get_mut(number) {
+            Some(ended) => *ended = split,
+            None => self.splits.push(split),
         }
+    }
+
+    /// With their highest timestamps, in the order in which they would be read.
+    pub(super) fn unfinished(&self) -> impl Iterator<Item = (usize, &[i64])> {
+        let numbers = self.ready.iter().map(|it| it.2).chain(self.waiting.iter().map(|it| it.0));
+        numbers.map(|number| (number, &*self.splits[number].highest))
     }
 
     pub(super) fn have_ended(&self) -> bool {
@@ -57,9 +77,9 @@ impl Splits {
         self.ready.first().map(|&(.., index)| index)
     }
 
-    /// By the first clock.
-    pub(super) fn highest(&self, split: usize) -> i64 {
-        self.splits[split].rank(split).0
+    /// By the first clock, if there is one and the split has records.
+    pub(super) fn highest(&self, split: usize) -> Option<i64> {
+        Some(&self.splits[split]).filter(|split| !split.watches)?.highest.first().copied()
     }
 
     /// Of the splits that hold the first clock back, whether or not they have something to read.
@@ -101,7 +121,7 @@ impl Splits {
     pub(super) fn leave(&mut self, index: usize, clocks: &mut [Clock], had_records: bool, next: Next) -> bool {
         let split = &mut self.splits[index];
         split.has_been_read |= had_records;
-        if !self.one_by_one {
+        if !self.one_by_one || split.watches {
             self.turns += 1;
             split.turn = self.turns;
         }
@@ -123,7 +143,7 @@ impl Splits {
         match next {
             Next::More => _ = self.ready.insert(split.rank(index)),
             Next::Wait(_) => self.waiting.push((index, until)),
-            Next::End => {}
+            Next::End => self.free.push(index),
         }
         self.settle(clocks)
     }
@@ -132,11 +152,11 @@ impl Splits {
         let mut rose = false;
         for (place, (clock, holding)) in clocks.iter_mut().zip(&self.holding).enumerate() {
             clock.idle = holding.is_empty();
-            let highest = holding.first().map(|&(least, _)| least).or_else(|| {
+            let highest = match holding.first() {
+                Some(&(least, _)) => Some(least).filter(|&least| least < i64::MAX),
                 // With all idle, the highest makes the result the same in whatever order they fell silent.
-                let live = self.ready.iter().map(|it| it.2).chain(self.waiting.iter().map(|it| it.0));
-                live.map(|index| self.splits[index].highest[place]).max()
-            });
+                None => self.unfinished().map(|(_, highest)| highest[place]).filter(|&it| it < i64::MAX).max(),
+            };
             let before = clock.watermark;
             (clock.highest, clock.cap) = (highest.unwrap_or(i64::MIN), i64::MAX);
             clock.catch_up();
@@ -157,7 +177,8 @@ mod tests {
         idle_after: Option<i64>,
     ) -> impl FnMut(usize, Option<i64>, Next) -> (i64, bool, Option<usize>) {
         let mut clocks = [Clock::new(0, EventTime { idle_after, ..EventTime::default() })];
-        let mut splits = Splits::new(count, &clocks, true);
+        let mut splits = Splits::new(clocks.len(), true);
+        (0..count).for_each(|_| splits.add(&[], false));
         move |split, highest, next| {
             splits.wake(true);
             splits.enter(split, &mut clocks);

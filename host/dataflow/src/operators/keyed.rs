@@ -1,0 +1,121 @@
+//! What every keyed operator's state has in common: a store, a share of the slot, and a way in and out of snapshots.
+
+use tidemill_budget::{Account, Reservation};
+use tidemill_snapshot::{OperatorRestore, Part, read_runs};
+use tidemill_state::layout::StoredKey;
+use tidemill_state::run::Cursor;
+use tidemill_state::{BackendOptions, Delta, Journal, Scope, Store, key_group, subtask_of};
+
+use super::Head;
+use crate::Task;
+use crate::chain::Chain;
+use crate::error::{Error, Result};
+
+pub(crate) struct KeyedState {
+    pub(super) store: Store,
+    operator: usize,
+    options: BackendOptions,
+    groups: u32,
+    account: Account,
+    reservation: Reservation,
+}
+
+/// An entry of a snapshot.
+#[derive(Clone, Copy)]
+pub(crate) struct Restored<'a> {
+    pub(super) stored_key: &'a [u8],
+    pub(super) parsed: StoredKey<'a>,
+    pub(super) value: &'a [u8],
+    pub(super) operator: &'a OperatorRestore,
+}
+
+impl Restored<'_> {
+    pub(super) fn scope<S: Scope>(bytes: &[u8]) -> Result<S> {
+        S::read(bytes).ok_or_else(Self::foreign)
+    }
+
+    pub(super) fn foreign() -> Error {
+        Error::failed("the snapshot holds an entry that this kind of operator does not write")
+    }
+}
+
+impl KeyedState {
+    pub(super) fn open(task: &Task) -> Result<Self> {
+        let graph = task.exchange.graph();
+        let in_slot =
+            |&(_, it): &(usize, &tidemill_graph::Vertex)| it.slot_sharing_group == task.vertex().slot_sharing_group;
+        let vertices = graph.vertices.iter().enumerate().filter(in_slot);
+        let sharers = vertices.filter(|&(vertex, _)| graph.head(vertex).kind.is_keyed()).count();
+        let (kind, scratch) = (task.state.backend, task.state.scratch.clone());
+        let options = BackendOptions { kind, scratch, memory: task.budget.limit() / sharers };
+        let account = task.budget.account(format!("the state of '{}'", graph.head(task.vertex).name));
+        let (store, operator, groups) = (Store::open(&options)?, task.vertex().operators[0], graph.max_parallelism);
+        Ok(Self { store, operator, options, groups, reservation: account.reservation(), account })
+    }
+
+    /// Counts the store against the slot, with `more` for the operator's tables and timers.
+    pub(super) fn charge(&mut self, more: usize) -> Result<()> {
+        self.reservation.resize(self.store.footprint() + more).map_err(|error| Error::from(error).at(self.operator))
+    }
+
+    fn start_journal(&mut self) {
+        self.store.journal.get_or_insert_with(|| Journal::new(&self.options, self.groups, self.account.clone()));
+    }
+}
+
+/// Gives the head its state, if the task has any to take over. Returns its watermark.
+pub(crate) fn restore(task: &Task, chain: &mut Chain, head: &mut impl Head) -> Result<i64> {
+    let Some(state) = head.state() else { return Ok(i64::MIN) };
+    let has_checkpoints = task.state.shared.is_some();
+    // Unless it can build on the restored runs, the next checkpoint must hold all that they do.
+    if has_checkpoints && task.kept_runs().is_none() {
+        state.start_journal();
+    }
+    let Some((restore, operator)) = task.restore.as_ref().zip(task.restored_head()) else { return Ok(i64::MIN) };
+    state.store.sequence = operator.keyed.sequence;
+    let (groups, parallelism, files) = (state.groups, task.vertex().parallelism, task.storage.folder(&restore.files)?);
+
+    let watermark = operator.watermark.unwrap_or(i64::MIN);
+    head.resume(chain, watermark, operator)?;
+    let mut unaccounted = 0;
+    for stack in &operator.keyed.stacks {
+        let mut entries = read_runs(&files, stack, operator.keyed.groups.clone())?;
+        while entries.advance()? {
+            let entry = entries.entry();
+            let (Some(value), parsed) = (entry.value, StoredKey::parse(entry.key)) else { continue };
+            let parsed = parsed.ok_or_else(Restored::foreign)?;
+            if subtask_of(key_group(parsed.key, groups), groups, parallelism) == task.subtask {
+                head.restore(chain, Restored { stored_key: entry.key, parsed, value, operator })?;
+            }
+            unaccounted += entry.key.len() + value.len();
+            if chain.steps.is_full() || unaccounted >= 64 << 10 {
+                unaccounted = 0;
+                task.control.0.check_cancelled()?;
+                head.run_steps(chain)?;
+            }
+        }
+    }
+    head.run_steps(chain)?;
+    if let Some(state) = head.state().filter(|_| has_checkpoints) {
+        state.start_journal();
+    }
+    Ok(watermark)
+}
+
+/// The changes since the last checkpoint or, in a job that takes none, the whole state.
+pub(crate) fn snapshot(chain: &mut Chain, head: &mut impl Head, part: &mut Part) -> Result<Option<Delta>> {
+    let Some(state) = head.state() else { return Ok(None) };
+    let everything = state.store.journal.is_none();
+    if everything {
+        state.start_journal();
+        state.store.note_everything()?;
+    }
+    head.save(chain, everything)?;
+    part.broadcast_loaded = head.has_loaded_broadcast();
+    Ok(head.state().and_then(|KeyedState { store, .. }| {
+        part.sequence = store.sequence;
+        let changes = store.journal.as_mut().map(Journal::seal);
+        store.journal.take_if(|_| everything);
+        changes
+    }))
+}
