@@ -6,7 +6,7 @@ import { scenario } from "./support.js";
 const slotOf = (size) => ({ config: { "taskmanager.memory.managed.size": size, "taskmanager.numberOfTaskSlots": 1 } });
 
 test("ten million records pass between two instances in a small slot", async () => {
-  assert.deepEqual((await scenario("tenMillion", slotOf("192mb"))).out, [10_000_000]);
+  assert.deepEqual((await scenario("tenMillion", slotOf("128mb"))).out, [10_000_000]);
 });
 
 test("what one call emits is not kept until it returns", async () => {

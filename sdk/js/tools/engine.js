@@ -10,17 +10,27 @@ const [tools, wit, output] = process.argv.slice(2);
 const componentizeFile = (/** @type {string} */ file) => urlOf(tools, `@bytecodealliance/componentize-js/${file}`);
 
 /**
- * The engine caps its collected heap at 32 MiB, about a million small objects, and has no setting for it. The slot's
- * budget should be the only limit, so the constant is replaced in the one instruction that stores it.
- * @param {Buffer} engine
+ * The engine has no settings for its collector, so the instructions that store its defaults are replaced by others of
+ * the same length. They are given in hexadecimal, and hold for the pinned version only.
  */
-function liftHeapLimit(engine) {
-  const before = "20064190126a41";
-  const site = Buffer.from(`${before}80808010360200`, "hex");
-  const at = engine.indexOf(site);
-  if (at < 0 || at !== engine.lastIndexOf(site)) throw new Error("this is not the pinned JavaScript engine");
-  // -1 in as many bytes, which is read as the largest u32.
-  engine.write("ffffff7f", at + before.length / 2, "hex");
+const COLLECTOR_PATCHES = [
+  // No cap on the heap but the slot's budget. It was 32 MiB, which is about a million small objects.
+  ["20064190126a4180808010360200", "20064190126a41ffffff7f360200"],
+  // A slot holds an instance for each task, so each should collect early. The nursery: at most 8 MiB, not 64.
+  ["4280809080808080800437029412", "4280809080808080c00037029412"],
+  // The least heap from which a full collection's threshold is reckoned: 12 MiB, not 27.
+  ["428080c08d808080a00637029c12", "4280808086808080a00637029c12"],
+  // The same for buffers and long strings: 12 MiB, not 38.
+  ["4280808093808080083703d812", "4280808086808080083703d812"],
+];
+
+/** @param {Buffer} engine */
+function tuneCollector(engine) {
+  for (const [before, after] of COLLECTOR_PATCHES) {
+    const at = engine.indexOf(before, 0, "hex");
+    if (at < 0 || engine.includes(before, at + 1, "hex")) throw new Error("this is not the pinned JavaScript engine");
+    engine.write(after, at, "hex");
+  }
   return engine;
 }
 
@@ -62,7 +72,7 @@ await load(tools, "esbuild").build({
   banner: { js: "const { Array, BigInt, Date, JSON, Number, Object, Promise } = globalThis;" },
   outfile: sourcePath,
 });
-await writeFile(engine, liftHeapLimit(await readFile(componentizeFile("lib/starlingmonkey_embedding.wasm"))));
+await writeFile(engine, tuneCollector(await readFile(componentizeFile("lib/starlingmonkey_embedding.wasm"))));
 
 const { componentize } = await import(componentizeFile("src/componentize.js").href);
 const { component } = await componentize({
