@@ -155,7 +155,7 @@ fn a_plan_that_differs_between_calls_is_refused() {
 #[test]
 fn mistakes_in_main_are_reported_before_the_job_runs() {
     case(&[], "nonsense").fails_with(&["there is no case 'nonsense'"]);
-    case(&[], "unknown-side-output").fails_with(&["'from-iter' has no side output 'late'", &place_of(".side_output(")]);
+    case(&[], "unknown-side-output").fails_with(&["'map' has no side output 'late'", &place_of(".side_output(")]);
     assert!(case(&[], "--help").succeeds().stdout.contains("Usage: features <CASE>"));
 }
 

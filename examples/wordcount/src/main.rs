@@ -19,9 +19,10 @@ fn main(env: &Env, args: Args) {
     let counts = env
         .read(Files::text(args.input))
         .id("lines")
-        .process(|line, context| {
+        .process(|mut line, context| {
+            line.make_ascii_lowercase();
             for word in line.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()) {
-                context.emit(word.to_ascii_lowercase());
+                context.emit(word.to_owned());
             }
         })
         .name("words")

@@ -21,7 +21,7 @@ pub fn panic(env: &Env, after_emitting: bool) {
 }
 
 pub fn unknown_side_output(env: &Env) {
-    env.from_iter(0..3).side_output(SideOutput::<u8>::new("late")).print();
+    env.from_iter(0..3).map(|number| number + 1).side_output(SideOutput::<u8>::new("late")).print();
 }
 
 pub fn impossible_allocation(env: &Env) {

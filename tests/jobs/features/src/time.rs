@@ -82,8 +82,11 @@ pub fn large_window(env: &Env) {
     let whole = windows.process(|(), window, rows, context| {
         context.emit(format!("all in order: {}", rows.eq(window.start.millis()..window.end.millis())));
     });
-    let first = windows.process(|(), _, mut rows, context| context.emit(format!("first: {:?}", rows.next())));
-    whole.union(&first).print();
+    let tag = SideOutput::new("first");
+    let first = windows.process::<()>(move |(), _, mut rows, context| {
+        context.emit_to(tag, format!("first: {:?}", rows.next()));
+    });
+    whole.union(&first.side_output(tag)).print();
 }
 
 pub fn late_join_rows(env: &Env) {

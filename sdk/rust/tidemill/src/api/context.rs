@@ -52,11 +52,12 @@ impl<U: Record> Context<'_, U> {
 
     /// Sends a record to a side output.
     pub fn emit_to<T: Record>(&self, output: SideOutput<T>, record: T) {
-        let mut first = None;
-        self.site.for_side_outputs(output, |_, outlet| first = first.take().or(Some(outlet)));
-        if let Some(outlet) = first {
-            outlet.emit(record, self.time);
-        }
+        let mut record = Some(record);
+        self.site.for_side_outputs(output, |_, outlet| {
+            if let Some(record) = record.take() {
+                outlet.emit(record, self.time);
+            }
+        });
     }
 
     /// The event time of the record, timer or window being handled, unless the stream has none.

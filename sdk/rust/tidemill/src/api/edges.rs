@@ -87,11 +87,13 @@ struct TypedLink<T> {
 
 impl<T: Record> Link for TypedLink<T> {
     fn fuse(&self) {
-        self.outlet.fuse(self.inlet.clone().expect("the host chains only functions with one input"));
+        self.outlet.connect(self.inlet.clone().expect("the host chains only functions with one input"));
     }
 
     fn attach(&self, output: Output, combine: Option<Limits>) -> Rc<dyn Flush> {
-        self.outlet.attach((self.make_writer)(output, combine))
+        let writer = (self.make_writer)(output, combine);
+        self.outlet.connect(writer.clone());
+        writer
     }
 }
 

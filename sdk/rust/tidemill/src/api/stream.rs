@@ -27,7 +27,7 @@ pub struct Stream<T> {
 impl<T: Record> Stream<T> {
     /// Turns each record into another.
     pub fn map<U: Record>(&self, mut function: impl FnMut(T) -> U + 'static) -> Stream<U> {
-        self.process(move |record, context| context.emit(function(record))).name("map")
+        self.each(move |record, context| context.emit(function(record))).name("map")
     }
 
     /// Keeps the records that pass a test.
@@ -46,23 +46,31 @@ impl<T: Record> Stream<T> {
         &self,
         mut function: impl FnMut(T) -> I + 'static,
     ) -> Stream<I::Item> {
-        self.process(move |record, context| function(record).into_iter().for_each(|item| context.emit(item)))
+        self.each(move |record, context| function(record).into_iter().for_each(|item| context.emit(item)))
             .name("flat-map")
     }
 
     /// Calls a function with each record and a [`Context`] to emit through.
     pub fn process<U: Record>(&self, function: impl FnMut(T, &Context<U>) + 'static) -> Stream<U> {
-        self.apply(|_| Closure::new(function)).name("process")
+        self.each(function).name("process").with_context()
     }
 
     /// Runs a [`Function`], which `build` makes after declaring its state.
     pub fn apply<F: Function<In = T>>(&self, build: impl FnOnce(&mut OperatorStates) -> F) -> Stream<F::Out> {
+        self.function(build).with_context()
+    }
+
+    fn each<U: Record>(&self, function: impl FnMut(T, &Context<U>) + 'static) -> Stream<U> {
+        self.function(|_| Closure::new(function))
+    }
+
+    fn function<F: Function<In = T>>(&self, build: impl FnOnce(&mut OperatorStates) -> F) -> Stream<F::Out> {
         add_function(&self.job, build, |_, bytes| flight::decode(bytes), |inlet| self.unkeyed_edges(0, Some(inlet)))
     }
 
     /// Calls a function with each record, and emits nothing.
     pub fn for_each(&self, mut function: impl FnMut(T) + 'static) -> Sink {
-        let end = self.process::<()>(move |record, _| function(record));
+        let end = self.each::<()>(move |record, _| function(record));
         Sink { id: end.taps[0].from, job: end.job }.name("for-each")
     }
 
@@ -188,7 +196,7 @@ fn add_function<F: Function>(
     let new = job.new_operator();
     let operator = Apply { function, site: new.site.clone(), outlet: new.outlet.clone(), states: states.0, decode };
     let operator = Rc::new(RefCell::new(operator));
-    new.add_shared("apply", kind, inputs(operator.clone()), operator).with_context()
+    new.add_shared("apply", kind, inputs(operator.clone()), operator)
 }
 
 /// Two streams on their way into one operator.

@@ -84,7 +84,7 @@ impl postcard::ser_flavors::Flavor for Append<'_> {
 
     #[inline]
     fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        crate::runtime::frame::append(self.0, bytes);
+        self.0.extend_from_slice(bytes);
         Ok(())
     }
 

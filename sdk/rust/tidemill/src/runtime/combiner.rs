@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-use foldhash::HashMap;
-
 use super::live_bytes;
-use super::output::{Flush, Output, Writer};
+use super::output::{Flush, Inlet, Output};
+use super::partials::{KEY_PADDING, Lookup, Partials};
 use crate::codec::{flight, key};
 use crate::graph::KeyOf;
 use crate::operators::aggregate::Fold;
@@ -16,8 +15,12 @@ use crate::{Key, Record};
 
 /// Aggregates can be of any size, so the limit on entries is also one on bytes.
 const BYTES_PER_ENTRY: usize = 256;
-/// A sent window's table serves the next window unless it is larger than this.
-const MAX_SPARE_CAPACITY: usize = 1024;
+/// A sent window's table serves the next window unless it held more keys than this.
+const MAX_SPARE_KEYS: usize = 32;
+/// Rows are added this many at a time, so that their cache misses overlap.
+const GROUP_ROWS: usize = 32;
+/// Large rows make smaller groups.
+const GROUP_BYTES: usize = 1 << 20;
 
 /// The windows that can be combined: those that give each row exactly one.
 #[derive(Clone, Copy)]
@@ -49,116 +52,143 @@ pub struct Limits {
 pub struct Combiner<T, K, F: Fold<T>> {
     key_of: KeyOf<T, K>,
     fold: Rc<F>,
-    grid: Grid,
     limits: Limits,
-    rows: flight::Encoder<T>,
-    held: RefCell<Held<K, F::Value>>,
-}
-
-struct Held<K, A> {
+    grid: Grid,
     output: Output,
-    encoder: flight::Encoder<A>,
+    rows: flight::Encoder<T>,
+    partials: flight::Encoder<F::Value>,
+    group: Group<T>,
     /// By the window's end.
-    windows: BTreeMap<i64, Partials<K, A>>,
-    /// The last row's window, which is usually the next row's too.
-    recent: Range<i64>,
-    spare: HashMap<K, A>,
+    windows: BTreeMap<i64, Held<F::Value>>,
+    spare: Option<Partials<F::Value>>,
     entries: usize,
     bytes: isize,
 }
 
-struct Partials<K, A> {
+/// The latest rows, which share a window and have yet to be added.
+struct Group<T> {
+    window: Range<i64>,
+    time: i64,
+    /// Each with the end of its key.
+    rows: Vec<(T, usize)>,
+    keys: Vec<u8>,
+    lookups: Vec<Lookup>,
+    /// The live bytes at which the group is full.
+    full_at: usize,
+}
+
+struct Held<A> {
     time: i64,
     bytes: isize,
-    by_key: HashMap<K, A>,
+    partials: Partials<A>,
 }
 
 impl<T: Record, K: Key, F: Fold<T>> Combiner<T, K, F> {
-    pub fn new(output: Output, key_of: KeyOf<T, K>, fold: Rc<F>, grid: Grid, limits: Limits) -> Self {
-        let held = Held {
+    pub fn new(output: Output, key_of: KeyOf<T, K>, fold: Rc<F>, grid: Grid, limits: Limits) -> RefCell<Self> {
+        RefCell::new(Self {
+            key_of,
+            fold,
+            limits,
+            grid,
             output,
-            encoder: flight::Encoder::new(),
+            rows: flight::Encoder::new(),
+            partials: flight::Encoder::new(),
+            group: Group { window: 0..0, time: 0, rows: Vec::new(), keys: Vec::new(), lookups: Vec::new(), full_at: 0 },
             windows: BTreeMap::new(),
-            recent: 0..0,
-            spare: HashMap::default(),
+            spare: None,
             entries: 0,
             bytes: 0,
-        };
-        Self { key_of, fold, grid, limits, rows: flight::Encoder::new(), held: RefCell::new(held) }
+        })
+    }
+
+    #[inline]
+    fn accept(&mut self, row: T, time: i64) {
+        if !self.group.window.contains(&time) {
+            let Some(window) = self.grid.window_of(time) else { return self.pass_on(row, time) };
+            self.add_group();
+            (self.group.window, self.group.time) = (window, time);
+        }
+        if self.group.window.end - 1 <= self.output.clock.get().max(self.limits.floor) {
+            return self.pass_on(row, time);
+        }
+        key::encode(&(self.key_of)(&row), &mut self.group.keys);
+        self.group.rows.push((row, self.group.keys.len()));
+        if self.group.rows.len() == GROUP_ROWS || live_bytes() > self.group.full_at {
+            self.add_group();
+        }
     }
 
     #[inline(never)]
-    fn pass_on(&self, held: &mut Held<K, F::Value>, row: &T, time: i64) {
-        let clock = held.output.clock.get();
-        held.send_due_at(clock);
-        held.output.push_key(|bytes| key::encode(&(self.key_of)(row), bytes));
-        held.output.push(time, clock, |bytes| self.rows.encode(row, bytes));
+    fn pass_on(&mut self, row: T, time: i64) {
+        let clock = self.output.clock.get();
+        self.send_due_at(clock);
+        self.output.push_key(|bytes| key::encode(&(self.key_of)(&row), bytes));
+        self.output.push(time, clock, |bytes| self.rows.encode(&row, bytes));
     }
-}
 
-impl<T: Record, K: Key, F: Fold<T>> Writer<T> for Combiner<T, K, F> {
-    fn write(&self, row: &T, time: i64) {
-        let held = &mut *self.held.borrow_mut();
-        if !held.recent.contains(&time) {
-            let Some(window) = self.grid.window_of(time) else { return self.pass_on(held, row, time) };
-            held.recent = window;
-        }
-        let end = held.recent.end;
-        if end - 1 <= held.output.clock.get().max(self.limits.floor) {
-            return self.pass_on(held, row, time);
-        }
-        let partials = match held.windows.get_mut(&end) {
-            Some(partials) => partials,
-            None => {
-                let by_key = std::mem::take(&mut held.spare);
-                held.windows.entry(end).or_insert(Partials { time, bytes: 0, by_key })
-            }
-        };
-        let before = live_bytes();
-        let key = (self.key_of)(row);
-        if let Some(partial) = partials.by_key.get_mut(&key) {
-            drop(key);
-            self.fold.add(partial, row);
-        } else {
-            partials.by_key.insert(key, self.fold.start(row));
-            held.entries += 1;
-        }
-        let growth = live_bytes().wrapping_sub(before) as isize;
-        partials.bytes += growth;
-        held.bytes += growth;
-        if held.entries >= self.limits.entries || held.bytes.max(0) as usize / BYTES_PER_ENTRY >= self.limits.entries {
-            held.send_due_at(i64::MAX);
-        }
-    }
-}
-
-impl<K: Key, A: Record> Held<K, A> {
     #[inline(never)]
+    fn add_group(&mut self) {
+        let Group { window, time, rows, keys, lookups, full_at } = &mut self.group;
+        if rows.is_empty() {
+            return;
+        }
+        keys.extend_from_slice(&KEY_PADDING);
+        let bytes_before = live_bytes();
+        let new_window = || Held { time: *time, bytes: 0, partials: self.spare.take().unwrap_or_else(Partials::new) };
+        let Held { partials, bytes, .. } = self.windows.entry(window.end).or_insert_with(new_window);
+        let entries_before = partials.len();
+
+        let mut start = 0;
+        lookups.extend(rows.iter().map(|&(_, end)| partials.lookup(keys, std::mem::replace(&mut start, end)..end)));
+        partials.touch(lookups);
+        for ((row, _), lookup) in rows.iter().zip(lookups.iter()) {
+            partials.upsert(keys, lookup, |value| self.fold.add(value, row), || self.fold.start(row));
+        }
+
+        let growth = live_bytes().wrapping_sub(bytes_before) as isize;
+        *bytes += growth;
+        self.bytes += growth;
+        self.entries += partials.len() - entries_before;
+        rows.clear();
+        keys.clear();
+        lookups.clear();
+        *full_at = live_bytes().saturating_add(GROUP_BYTES);
+        if self.entries.max(self.bytes.max(0) as usize / BYTES_PER_ENTRY) >= self.limits.entries {
+            self.send_due_at(i64::MAX);
+        }
+    }
+
     fn send_due_at(&mut self, watermark: i64) {
+        self.add_group();
         while let Some(window) = self.windows.first_entry().filter(|window| window.key() - 1 <= watermark) {
-            let (end, mut partials) = window.remove_entry();
-            self.entries -= partials.by_key.len();
-            self.bytes -= partials.bytes;
+            let (end, Held { time, bytes, mut partials }) = window.remove_entry();
+            let keys = partials.len();
+            self.entries -= keys;
+            self.bytes -= bytes;
             let before_due = self.output.clock.get().min(end - 2);
-            for (key, partial) in partials.by_key.drain() {
-                self.output.push_key(|bytes| key::encode(&key, bytes));
-                self.output.push(partials.time, before_due, |bytes| self.encoder.encode_partial(&partial, bytes));
-            }
-            if partials.by_key.capacity() <= MAX_SPARE_CAPACITY {
-                self.spare = partials.by_key;
-            }
+            partials.drain(|key, partial| {
+                self.output.push_key(|bytes| bytes.extend_from_slice(key));
+                self.output.push(time, before_due, |bytes| self.partials.encode_partial(&partial, bytes));
+            });
+            self.spare = (keys <= MAX_SPARE_KEYS).then_some(partials);
         }
     }
 }
 
-impl<T: Record, K: Key, F: Fold<T>> Flush for Combiner<T, K, F> {
+impl<T: Record, K: Key, F: Fold<T>> Inlet<T> for RefCell<Combiner<T, K, F>> {
+    fn push(&self, row: T, time: i64) {
+        self.borrow_mut().accept(row, time);
+    }
+}
+
+impl<T: Record, K: Key, F: Fold<T>> Flush for RefCell<Combiner<T, K, F>> {
     fn flush(&self) {
-        let held = &mut *self.held.borrow_mut();
-        held.send_due_at(held.output.clock.get());
-        held.output.send();
+        let combiner = &mut *self.borrow_mut();
+        combiner.send_due_at(combiner.output.clock.get());
+        combiner.output.send();
     }
 
     fn drain(&self) {
-        self.held.borrow_mut().send_due_at(i64::MAX);
+        self.borrow_mut().send_due_at(i64::MAX);
     }
 }

@@ -128,11 +128,6 @@ impl BlobsBuffer {
     }
 }
 
-#[inline]
-pub fn append(buffer: &mut Vec<u8>, bytes: &[u8]) {
-    buffer.extend_from_slice(bytes);
-}
-
 /// Moves the columns' contents into `frame`.
 pub fn pack(frame: &mut Vec<u8>, columns: &mut [&mut Vec<u8>]) {
     let pad = |frame: &mut Vec<u8>| frame.resize(frame.len().next_multiple_of(8), 0);

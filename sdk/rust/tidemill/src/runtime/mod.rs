@@ -11,6 +11,7 @@ pub mod frame;
 pub mod host;
 pub mod input;
 pub mod output;
+mod partials;
 pub mod report;
 pub mod task;
 #[cfg(test)]

@@ -6,25 +6,18 @@ use std::rc::Rc;
 use super::frame::{self, BlobsBuffer, FULL_BYTES};
 use super::{Clock, host};
 
-/// One output of an operator, with the edges that read it in this task.
-pub struct Outlet<T> {
-    edges: RefCell<Edges<T>>,
-}
+/// One output of an operator, with whatever reads it in this task.
+pub struct Outlet<T>(RefCell<Option<Rc<dyn Inlet<T>>>>);
 
-struct Edges<T> {
-    writers: Vec<Rc<dyn Writer<T>>>,
-    fused: Vec<Rc<dyn Inlet<T>>>,
-}
-
-/// An operator that can be fused to the one before it.
+/// An operator that is fused to the one before it, or an edge that leaves the guest.
 pub trait Inlet<T> {
     fn push(&self, record: T, time: i64);
 }
 
 /// An edge that leaves the guest.
-pub trait Writer<T>: Flush {
-    fn write(&self, record: &T, time: i64);
-}
+pub trait Writer<T>: Inlet<T> + Flush {}
+
+impl<T, W: Inlet<T> + Flush> Writer<T> for W {}
 
 pub trait Flush {
     /// Sends what must be sent before the call returns.
@@ -34,32 +27,32 @@ pub trait Flush {
     fn drain(&self) {}
 }
 
-impl<T: Clone> Outlet<T> {
+impl<T: Clone + 'static> Outlet<T> {
     pub fn new() -> Rc<Self> {
-        Rc::new(Self { edges: RefCell::new(Edges { writers: Vec::new(), fused: Vec::new() }) })
+        Rc::new(Self(RefCell::new(None)))
     }
 
-    pub fn fuse(&self, inlet: Rc<dyn Inlet<T>>) {
-        self.edges.borrow_mut().fused.push(inlet);
+    pub fn connect(&self, inlet: Rc<dyn Inlet<T>>) {
+        self.0.replace(Some(match self.0.take() {
+            Some(earlier) => Rc::new(Both(earlier, inlet)),
+            None => inlet,
+        }));
     }
 
-    pub fn attach(&self, writer: Rc<dyn Writer<T>>) -> Rc<dyn Flush> {
-        self.edges.borrow_mut().writers.push(writer.clone());
-        writer
-    }
-
-    #[inline]
+    #[inline(always)]
     pub fn emit(&self, record: T, time: i64) {
-        let edges = self.edges.borrow();
-        for writer in &edges.writers {
-            writer.write(&record, time);
+        if let Some(inlet) = &*self.0.borrow() {
+            inlet.push(record, time);
         }
-        if let Some((last, others)) = edges.fused.split_last() {
-            for inlet in others {
-                inlet.push(record.clone(), time);
-            }
-            last.push(record, time);
-        }
+    }
+}
+
+struct Both<T>(Rc<dyn Inlet<T>>, Rc<dyn Inlet<T>>);
+
+impl<T: Clone> Inlet<T> for Both<T> {
+    fn push(&self, record: T, time: i64) {
+        self.0.push(record.clone(), time);
+        self.1.push(record, time);
     }
 }
 
@@ -142,9 +135,9 @@ impl<F> Direct<F> {
     }
 }
 
-impl<T, F: Fn(&T, i64, &mut Output)> Writer<T> for Direct<F> {
-    fn write(&self, record: &T, time: i64) {
-        (self.write)(record, time, &mut self.output.borrow_mut());
+impl<T, F: Fn(&T, i64, &mut Output)> Inlet<T> for Direct<F> {
+    fn push(&self, record: T, time: i64) {
+        (self.write)(&record, time, &mut self.output.borrow_mut());
     }
 }
 

@@ -13,12 +13,17 @@ pub struct Writer<'a> {
 impl Writer<'_> {
     #[inline]
     fn escaped(self, code: u8, content: &[u8]) -> Written {
-        self.bytes.reserve(content.len() + 2);
         self.bytes.push(code);
-        for &byte in content {
-            self.bytes.push(byte);
-            if byte == NULL {
-                self.bytes.push(ESCAPE);
+        let (start, mut has_null) = (self.bytes.len(), false);
+        self.bytes.extend(content.iter().map(|&byte| {
+            has_null |= byte == NULL;
+            byte
+        }));
+        if has_null {
+            self.bytes.truncate(start);
+            for &byte in content {
+                self.bytes.push(byte);
+                self.bytes.extend((byte == NULL).then_some(ESCAPE));
             }
         }
         self.bytes.push(NULL);
