@@ -48,7 +48,7 @@ def test_a_single_file_lists_its_dependencies_and_imports_its_neighbours(project
             env.from_iter([words.WHEN, *args]).map(parse).print()
         """,
     )
-    done = project.tidemill("run", "parse_dates.py", "1 Jan 2000")
+    done = project.tidemill("run", "-p", 1, "parse_dates.py", "1 Jan 2000")
     assert done.stdout.split() == ["2021-05-03", "2000-01-01"], done.stderr
     assert project.tidemill("build", "parse_dates.py", "-o", "job.wasm").returncode == 0
     assert b"unrelated.py" not in (project.folder / "job.wasm").read_bytes()

@@ -8,7 +8,7 @@ from typing import Any
 
 from .files import JOB, PACKAGES
 
-_SDK = os.path.dirname(os.path.dirname(__file__)) + "/"
+_HIDDEN = (os.path.dirname(os.path.dirname(__file__)) + "/", "<frozen importlib", "/python/importlib/__init__.py")
 _LONGEST_LINE = 8192
 _FRAMES_SHOWN = 30
 
@@ -67,7 +67,7 @@ def explain(error: BaseException) -> str:
 
 
 def _tidy(report: traceback.TracebackException) -> None:
-    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith((_SDK, "<frozen importlib"))]
+    report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_HIDDEN)]
     for frame in report.stack:
         frame.filename = _short(frame.filename)
     for other in (report.__cause__, report.__context__, *(report.exceptions or ())):

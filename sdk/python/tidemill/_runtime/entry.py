@@ -1,6 +1,5 @@
 """The component's exports."""
 
-import gc
 import importlib
 import json
 import logging
@@ -18,9 +17,7 @@ from .._env import Env
 from .._plan import Job
 from . import arguments, console, files, host
 from .chain import Chain
-
-# Records are short-lived and seldom in cycles, so the default of 2,000 spends much time for nothing.
-_COLLECT_AFTER = 20_000
+from .collector import Collector
 
 
 class Guest:
@@ -28,6 +25,7 @@ class Guest:
 
     jobs: list[Job]
     chain: Chain
+    collector: Collector
 
     def plan(self, args: list[str]) -> str:
         # Held, because what argparse prints before it exits is the answer and not output.
@@ -53,13 +51,14 @@ class Guest:
         try:
             document = json.loads(task)
             Guest.chain = Chain(Guest.jobs[document["job"]], document)
-            gc.freeze()
+            Guest.collector = Collector()
         except BaseException as error:
             host.fail(None, error)
 
     def process(self, operator: int, frame: bytes) -> int:
         try:
             Guest.chain.process(operator, frame)
+            Guest.collector.between_batches()
             console.flush()
         except BaseException as error:
             host.fail(operator, error)
@@ -87,5 +86,4 @@ def _start() -> Any:
     os.environ.clear()
     random.seed()
     vars(logging)["_startTime"] = time.time_ns()
-    gc.set_threshold(_COLLECT_AFTER)
     return manifest
