@@ -6,6 +6,7 @@ use anyhow::Result;
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use tidemill_build::Language;
 use tidemill_graph::MAX_PARALLELISM;
+use tidemill_protocol::JobId;
 
 use crate::config::Config;
 
@@ -49,25 +50,101 @@ pub enum Command {
         #[command(flatten)]
         job: JobArgs,
     },
+    /// List the jobs of a run that has rest.port set
+    List {
+        #[command(flatten)]
+        server: Server,
+        /// Leave out the jobs that have not started
+        #[arg(short, long)]
+        running: bool,
+        /// Show the jobs that have ended too
+        #[arg(short, long)]
+        all: bool,
+    },
+    /// Take a savepoint of a running job, or delete one
+    #[command(override_usage = "tidemill savepoint -m <HOST:PORT> <JOB_ID> [DIR]\n       tidemill savepoint -d <PATH>")]
+    Savepoint {
+        /// The address of the REST API
+        #[arg(short = 'm', long, value_name = "HOST:PORT", required_unless_present = "dispose")]
+        jobmanager: Option<String>,
+        /// The job, as `tidemill list` shows it
+        #[arg(required_unless_present = "dispose")]
+        job_id: Option<JobId>,
+        /// Where to make the savepoint's folder [default: the job's execution.checkpointing.savepoint-dir]
+        dir: Option<String>,
+        /// Delete this savepoint. No job needs to be running
+        #[arg(short, long, value_name = "PATH", conflicts_with = "job_id")]
+        dispose: Option<String>,
+        #[command(flatten)]
+        config: ConfigArgs,
+    },
+    /// Take a checkpoint of a running job now
+    Checkpoint(Target),
+    /// End a job with a savepoint, and publish its output up to there
+    Stop {
+        #[command(flatten)]
+        target: Target,
+        /// Where to make the savepoint's folder [default: the job's execution.checkpointing.savepoint-dir]
+        #[arg(short = 'p', long, alias = "savepointPath", value_name = "DIR")]
+        savepoint_path: Option<String>,
+        /// First fire all windows and event-time timers, as at the end of the input
+        #[arg(short, long)]
+        drain: bool,
+    },
+    /// End a job at once, without a savepoint
+    Cancel(Target),
     #[command(name = COMPILE, hide = true)]
     Compile,
+}
+
+#[derive(Args)]
+pub struct Server {
+    /// The address of the REST API
+    #[arg(short = 'm', long, value_name = "HOST:PORT")]
+    pub jobmanager: String,
+}
+
+#[derive(Args)]
+pub struct Target {
+    #[command(flatten)]
+    pub server: Server,
+    /// The job, as `tidemill list` shows it
+    pub job_id: JobId,
+}
+
+#[derive(Args)]
+pub struct ConfigArgs {
+    /// Set a configuration key
+    #[arg(short = 'D', value_name = "KEY=VALUE")]
+    pub definitions: Vec<String>,
+    /// Read configuration keys from a YAML file
+    #[arg(long = "config", value_name = "FILE")]
+    pub file: Option<PathBuf>,
+}
+
+impl ConfigArgs {
+    pub fn load(&self) -> Result<Config> {
+        Config::load(self.file.as_deref(), &self.definitions)
+    }
 }
 
 #[derive(Args)]
 pub struct JobArgs {
     /// The parallelism of operators that state none [default: the number of cores]
     #[arg(short, long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_PARALLELISM)))]
-    parallelism: Option<u32>,
-    /// Set a configuration key
-    #[arg(short = 'D', value_name = "KEY=VALUE")]
-    definitions: Vec<String>,
-    /// Read configuration keys from a YAML file
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    pub parallelism: Option<u32>,
+    /// Start from a savepoint, a checkpoint, or the latest checkpoint in a folder
+    #[arg(short = 's', long, alias = "fromSavepoint", value_name = "PATH")]
+    pub from_savepoint: Option<String>,
+    /// Drop the saved state that the job has no place for
+    #[arg(short = 'n', long, alias = "allowNonRestoredState", requires = "from_savepoint")]
+    pub allow_non_restored_state: bool,
+    #[command(flatten)]
+    pub config: ConfigArgs,
     /// A .wasm file, a project's folder or a source file. All that follows it is the job's, --help too
     // One list, since only then does clap leave alone the flags that come right after JOB.
     #[arg(value_name = "JOB", required = true, trailing_var_arg = true)]
-    job_and_args: Vec<String>,
+    pub job_and_args: Vec<String>,
 }
 
 impl JobArgs {
@@ -80,8 +157,9 @@ impl JobArgs {
     }
 
     pub fn config(&self) -> Result<Config> {
-        let config = Config::load(self.config.as_deref(), &self.definitions)?;
-        Ok(Config { parallelism: self.parallelism.or(config.parallelism), ..config })
+        let mut config = self.config.load()?;
+        config.parallelism = self.parallelism.or(config.parallelism);
+        Ok(config)
     }
 }
 

@@ -1,10 +1,13 @@
 //! The `tidemill` command.
 
 mod args;
+mod client;
 mod config;
+mod control;
 mod job;
 mod plan;
 mod progress;
+mod resume;
 mod run;
 mod terminal;
 
@@ -15,7 +18,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Parser;
 
-use args::{Cli, Command};
+use args::{Cli, Command, Server, Target};
 use terminal::{OutputClosed, note};
 
 const FAILED: u8 = 1;
@@ -39,6 +42,15 @@ fn execute(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(job) => return run::run(&job),
         Command::Plan { json, job } => plan::show(&job, json)?,
+        Command::List { server, running, all } => control::list(&server, running, all)?,
+        Command::Savepoint { dispose: Some(path), config, .. } => control::dispose(&path, &config)?,
+        Command::Savepoint { jobmanager, job_id, dir, .. } => {
+            let (jobmanager, job_id) = jobmanager.zip(job_id).context("name the job and its JobManager")?;
+            control::savepoint(&Target { server: Server { jobmanager }, job_id }, dir.as_deref())?;
+        }
+        Command::Checkpoint(target) => control::checkpoint(&target)?,
+        Command::Stop { target, savepoint_path, drain } => control::stop(&target, savepoint_path.as_deref(), drain)?,
+        Command::Cancel(target) => control::cancel(&target)?,
         Command::Build { dir, output } => build(&dir, output.as_deref())?,
         Command::New { dir, lang } => {
             tidemill_build::new_project(&dir, lang.into())?;

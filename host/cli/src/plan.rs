@@ -7,17 +7,32 @@ use serde_json::{Value, json};
 use tidemill_protocol::JobSpec;
 
 use crate::args::JobArgs;
+use crate::job::{self, Purpose};
 use crate::progress::count;
-use crate::{job, terminal};
+use crate::terminal;
 
 pub fn show(job: &JobArgs, as_json: bool) -> Result<()> {
     // What `main` prints must not get into the plan.
-    let Some(loaded) = job::load(job, Arc::new(|_, lines| terminal::log(lines)))? else { return Ok(()) };
+    let Some(loaded) = job::load(job, Purpose::Look, Arc::new(|_, lines| terminal::log(lines)))? else { return Ok(()) };
+    let mut verdict = None;
+    if let Some(restore) = &loaded.restore {
+        let notes = restore.assign(&loaded.program.only_job()?.graph)?.notes;
+        restore.snapshot.verify()?;
+        verdict = Some((restore.snapshot.location(), notes));
+    }
     let jobs = loaded.program.jobs.iter().map(Arc::as_ref);
     terminal::print(&if as_json {
-        format!("{:#}\n", json!({ "jobs": jobs.map(json).collect::<Vec<_>>() }))
+        let mut plan = json!({ "jobs": jobs.map(json).collect::<Vec<_>>() });
+        if let Some((location, notes)) = verdict {
+            plan["restore"] = json!({"from": location, "notes": notes});
+        }
+        format!("{plan:#}\n")
     } else {
-        jobs.map(text).collect::<Vec<_>>().join("\n")
+        let verdict = verdict.map(|(location, notes)| {
+            let notes = notes.iter().map(|note| format!("note: {note}\n"));
+            format!("The job can take over the state in {location}\n{}", notes.collect::<String>())
+        });
+        jobs.map(text).chain(verdict).collect::<Vec<_>>().join("\n")
     })
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use indicatif::HumanCount;
 use jiff::Timestamp;
+use tidemill_jobmanager::History;
 use tidemill_protocol::Metrics;
 
 /// The rate is taken over this long, so that it is recent but does not jump with each batch.
@@ -58,6 +59,21 @@ pub fn summary(name: &str, verb: &str, elapsed: Duration, metrics: &Metrics) -> 
     let rare = [(metrics.dead_letters, "dead letter"), (metrics.far_future, "far-future timestamp")];
     parts.extend(rare.into_iter().filter(|&(number, _)| number > 0).map(|(number, noun)| count(number, noun)));
     format!("{name} {verb} {:.2} s: {}", elapsed.as_secs_f64(), parts.join(", "))
+}
+
+/// What the summary adds for a job that took checkpoints or restarted.
+pub fn recovery(checkpoints: &History, restarts: u32) -> String {
+    let mut words = String::new();
+    if checkpoints.completed > 0 {
+        let (duration, pause) =
+            (checkpoints.longest_duration.as_millis(), checkpoints.longest_pause.as_secs_f64() * 1e3);
+        let completed = count(checkpoints.completed, "checkpoint");
+        words += &format!(", {completed} (longest {duration} ms, longest pause {pause:.1} ms)");
+    }
+    if restarts > 0 {
+        words += &format!(", {}", count(restarts.into(), "restart"));
+    }
+    words
 }
 
 pub fn count(number: u64, noun: &str) -> String {

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tidemill_graph::plan::{Kind, Plan};
+use tidemill_graph::plan::Plan;
 use tidemill_graph::{JobGraph, PlanError, PlanOptions};
-use tidemill_protocol::{JobId, JobSpec};
+use tidemill_protocol::JobSpec;
 use tidemill_sandbox::{Console, Package, Planned};
+use tidemill_state::BackendKind;
 
-use crate::machine::Submission;
-use crate::{replace, splits};
+use crate::replace;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -23,6 +23,22 @@ pub enum Error {
     /// A `pipeline.replace-*` key does not name exactly one operator.
     #[error("{0}")]
     Replace(String),
+    #[error(transparent)]
+    Snapshot(#[from] tidemill_snapshot::Error),
+    #[error(transparent)]
+    Storage(#[from] tidemill_storage::Error),
+    #[error(transparent)]
+    State(#[from] tidemill_state::Error),
+    #[error("cannot keep checkpoints in {folder}: {cause}")]
+    CheckpointFolder { folder: String, cause: std::io::Error },
+    #[error("the job whose checkpoints are in {0} is still running. Stop it first, or start a copy from a savepoint")]
+    StillRunning(String),
+    #[error("the latest checkpoint, {0}, is gone, and an earlier one would repeat output that has been published")]
+    CheckpointGone(String),
+    #[error("a snapshot holds the state of one job, and this package has {0}. Run it so that it defines only that job")]
+    SeveralJobs(usize),
+    #[error("cannot start a thread for the job: {0}")]
+    Thread(std::io::Error),
 }
 
 /// What the submitter decides about a package's jobs.
@@ -36,6 +52,7 @@ pub struct JobOptions {
     pub plan: PlanOptions,
     pub batch_records: u32,
     pub buffer_timeout: Duration,
+    pub backend: BackendKind,
     /// From an operator's id or name to the JSON Lines file that it reads instead.
     pub replaced_sources: BTreeMap<String, String>,
     /// From an operator's id or name to the folder that it writes instead.
@@ -58,6 +75,7 @@ pub struct Program {
 impl Main {
     /// Runs `main` in a sandbox and plans its jobs, without a look at their input or output. Blocks.
     pub fn run(package: Package, options: &JobOptions, console: Console) -> Result<Self, Error> {
+        options.backend.check_available()?;
         let text: Arc<str> = match package.plan(&options.args, console)? {
             Planned::Help(text) => return Ok(Self::Help(text)),
             Planned::Plan(text) => text.into(),
@@ -79,6 +97,7 @@ impl Main {
                 graph: Arc::new(JobGraph::new(job, &options.plan)?),
                 batch_records: options.batch_records,
                 buffer_timeout: options.buffer_timeout,
+                backend: options.backend,
             }));
         }
         Ok(Self::Program(Program { package, jobs }))
@@ -86,25 +105,11 @@ impl Main {
 }
 
 impl Program {
-    /// Lists the input and checks the output of every job, so that none starts unless all can. Blocks.
-    pub(crate) fn submissions(&self) -> Result<Vec<Submission>, Error> {
-        self.jobs.iter().map(submission).collect()
-    }
-}
-
-fn submission(spec: &Arc<JobSpec>) -> Result<Submission, Error> {
-    let graph = &spec.graph;
-    let mut splits = BTreeMap::new();
-    for vertex in 0..graph.vertices.len() {
-        let listed = splits::list(graph, vertex);
-        let listed = listed.map_err(|cause| Error::Connector { operator: graph.head(vertex).name.clone(), cause })?;
-        splits.extend(splits::deal(listed, vertex, graph.vertices[vertex].parallelism));
-    }
-    for operator in &graph.job.operators {
-        if let Kind::Sink(sink) = &operator.kind {
-            let checked = tidemill_connectors::check_sink(sink);
-            checked.map_err(|cause| Error::Connector { operator: operator.name.clone(), cause })?;
+    /// The job that a snapshot can be restored into.
+    pub fn only_job(&self) -> Result<&JobSpec, Error> {
+        match &self.jobs[..] {
+            [job] => Ok(job),
+            jobs => Err(Error::SeveralJobs(jobs.len())),
         }
     }
-    Ok(Submission { id: JobId(fastrand::u128(..).to_be_bytes()), spec: spec.clone(), splits })
 }

@@ -14,7 +14,7 @@ pub fn sources(plan: &mut Plan, files: &BTreeMap<String, String>) -> Result<(), 
                 // The job under test keeps its shape.
                 operator.parallelism = Some(1);
             }
-            source.connector = SourceConnector::Files { path: file.clone() };
+            source.connector = SourceConnector::files(file.clone());
             source.format = Format::JsonLines {};
         }
     }
@@ -24,7 +24,7 @@ pub fn sources(plan: &mut Plan, files: &BTreeMap<String, String>) -> Result<(), 
 pub fn sinks(plan: &mut Plan, folders: &BTreeMap<String, String>) -> Result<(), Error> {
     for (id, folder) in folders {
         if let Kind::Sink(sink) = &mut find(plan, "sink", id, |kind| matches!(kind, Kind::Sink(_)))?.kind {
-            sink.connector = SinkConnector::Files { path: folder.clone(), gzip: false };
+            sink.connector = SinkConnector::files(folder.clone());
             sink.format = Format::JsonLines {};
         }
     }

@@ -2,43 +2,46 @@
 
 use std::collections::HashMap;
 use std::pin::pin;
-use std::time::{Duration, Instant};
+use std::sync::{Arc, mpsc};
+use std::time::{Instant, SystemTime};
 
-use tidemill_protocol::{Heartbeats, JobId, LinkToTaskManager, Metrics, ToTaskManager};
+use tidemill_protocol::{Heartbeats, JobId, LinkToTaskManager, ToTaskManager};
 use tidemill_sandbox::Package;
-use tokio::runtime::Handle;
+use tidemill_storage::Storage;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, WeakUnboundedSender, unbounded_channel};
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
-use crate::machine::{Effect, Event, Machine, Submission, TaskManagerId};
-use crate::{Error, JobReport, JobStatus, Program};
+use crate::machine::{Chore, Effect, Event, Machine, Reply, Request, Submission, TaskManagerId, Ticket};
+use crate::{Error, JobHandle, JobReport, JobStatus, Program, Recovery, Restore, submit};
+
+/// Takes a line for whoever watches the jobs.
+pub type Notify = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// A running JobManager. It stops when its clones and its jobs' handles have all been dropped.
 #[derive(Clone)]
-pub struct JobManager(UnboundedSender<Command>);
-
-pub struct JobHandle {
-    job: JobId,
-    manager: JobManager,
-    pub name: String,
-    /// The last one has the status [`JobStatus::Ended`].
-    pub reports: watch::Receiver<JobReport>,
+pub struct JobManager {
+    commands: UnboundedSender<Command>,
+    pub(crate) storage: Storage,
+    notify: Notify,
 }
 
-enum Command {
+pub(crate) enum Command {
     Connect(LinkToTaskManager),
     Submit(Submission, Watched),
+    Ask(JobId, Request, oneshot::Sender<Reply>),
     Event(Event),
 }
 
-struct Watched {
+pub(crate) struct Watched {
     reports: watch::Sender<JobReport>,
+    chores: mpsc::Sender<Chore>,
     /// Keeps the job's code loaded, for TaskManagers in this process to find by its hash.
     _package: Package,
 }
 
 impl JobManager {
-    pub fn start(heartbeats: Heartbeats, runtime: &Handle) -> Self {
+    /// It runs on the storage's runtime.
+    pub fn start(heartbeats: Heartbeats, storage: Storage, notify: Notify) -> Self {
         let (commands, inbox) = unbounded_channel();
         let shell = Shell {
             machine: Machine::new(heartbeats, Instant::now()),
@@ -46,38 +49,53 @@ impl JobManager {
             links: HashMap::new(),
             connections: 0,
             jobs: HashMap::new(),
+            askers: HashMap::new(),
+            tickets: 0,
+            notify: notify.clone(),
         };
-        runtime.spawn(shell.run(inbox));
-        Self(commands)
+        storage.runtime().spawn(shell.run(inbox));
+        Self { commands, storage, notify }
     }
 
     pub fn connect(&self, link: LinkToTaskManager) {
         self.send(Command::Connect(link));
     }
 
-    /// Starts all the program's jobs, or none. Blocks while it lists their input.
-    pub fn submit(&self, program: &Program) -> Result<Vec<JobHandle>, Error> {
-        let handles = program.submissions()?.into_iter().map(|submission| {
-            let (job, name) = (submission.id, submission.spec.name.clone());
-            let (status, elapsed, metrics) = (JobStatus::WaitingForSlots, Duration::ZERO, Metrics::default());
-            let (sender, reports) = watch::channel(JobReport { job, status, elapsed, metrics });
-            self.send(Command::Submit(submission, Watched { reports: sender, _package: program.package.clone() }));
-            JobHandle { job, manager: self.clone(), name, reports }
+    /// Starts all the program's jobs, or none. Blocks while it checks the snapshot, the input and the output.
+    pub fn submit(
+        &self,
+        program: &Program,
+        recovery: &Recovery,
+        mut restore: Option<Restore>,
+    ) -> Result<Vec<JobHandle>, Error> {
+        restore.as_ref().map(|_| program.only_job()).transpose()?;
+        let mut ready = Vec::new();
+        for spec in &program.jobs {
+            let (submission, keeper) = submit::prepare(spec, recovery, restore.take(), &self.storage, &self.notify)?;
+            let (job, commands, folder) = (submission.id, self.commands.downgrade(), keeper.location());
+            let chores = keeper.start(move |done| _ = forward(&commands, Event::Done(job, done)))?;
+            ready.push((submission, folder, chores));
+        }
+        let handles = ready.into_iter().map(|(submission, checkpoint_folder, chores)| {
+            let (id, spec) = (submission.id, submission.spec.clone());
+            let (sender, reports) = watch::channel(JobReport::submitted(id));
+            let watched = Watched { reports: sender, chores, _package: program.package.clone() };
+            self.send(Command::Submit(submission, watched));
+            let (savepoint_dir, submitted) = (recovery.savepoint_dir.clone(), SystemTime::now());
+            JobHandle { id, spec, submitted, checkpoint_folder, savepoint_dir, reports, manager: self.clone() }
         });
         Ok(handles.collect())
     }
 
-    fn send(&self, command: Command) {
+    pub(crate) fn send(&self, command: Command) {
         // If the shell has gone with its runtime, a job's reports and a TaskManager's link close, which tells their ends.
-        _ = self.0.send(command);
+        _ = self.commands.send(command);
     }
 }
 
-impl JobHandle {
-    /// Too late once the job has begun to publish its output.
-    pub fn cancel(&self) {
-        self.manager.send(Command::Event(Event::Cancel(self.job)));
-    }
+/// Returns whether the shell is still there.
+fn forward(commands: &WeakUnboundedSender<Command>, event: Event) -> bool {
+    commands.upgrade().is_some_and(|commands| commands.send(Command::Event(event)).is_ok())
 }
 
 struct Shell {
@@ -86,6 +104,9 @@ struct Shell {
     links: HashMap<TaskManagerId, UnboundedSender<ToTaskManager>>,
     connections: u64,
     jobs: HashMap<JobId, Watched>,
+    askers: HashMap<Ticket, oneshot::Sender<Reply>>,
+    tickets: u64,
+    notify: Notify,
 }
 
 impl Shell {
@@ -98,6 +119,11 @@ impl Shell {
                     Some(Command::Submit(submission, watched)) => {
                         self.jobs.insert(submission.id, watched);
                         self.handle(Event::Submit(submission));
+                    }
+                    Some(Command::Ask(job, request, asker)) => {
+                        self.tickets += 1;
+                        self.askers.insert(Ticket(self.tickets), asker);
+                        self.handle(Event::Ask(job, Ticket(self.tickets), request));
                     }
                     Some(Command::Event(event)) => self.handle(event),
                     None => return,
@@ -115,9 +141,8 @@ impl Shell {
         let (id, commands) = (TaskManagerId(self.connections), self.commands.clone());
         self.links.insert(id, outgoing);
         tokio::spawn(async move {
-            let forward = |event| commands.upgrade().is_some_and(|it| it.send(Command::Event(event)).is_ok());
-            while incoming.recv().await.is_some_and(|message| forward(Event::Message(id, message))) {}
-            forward(Event::Disconnected(id));
+            while incoming.recv().await.is_some_and(|message| forward(&commands, Event::Message(id, message))) {}
+            forward(&commands, Event::Disconnected(id));
         });
     }
 
@@ -128,6 +153,9 @@ impl Shell {
                 // A broken link is noticed at its incoming end.
                 Effect::Send(to, message) => _ = self.links.get(&to).map(|link| link.send(message)),
                 Effect::Disconnect(manager) => _ = self.links.remove(&manager),
+                Effect::Reply(ticket, reply) => _ = self.askers.remove(&ticket).map(|asker| asker.send(reply)),
+                Effect::Chore(job, chore) => _ = self.jobs.get(&job).map(|watched| watched.chores.send(chore)),
+                Effect::Notice(line) => (self.notify)(&line),
                 Effect::Report(report) => {
                     let (job, ended) = (report.job, matches!(report.status, JobStatus::Ended(_)));
                     if let Some(watched) = self.jobs.get(&job) {

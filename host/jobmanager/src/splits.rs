@@ -6,12 +6,13 @@ use std::collections::{BTreeMap, BinaryHeap};
 use tidemill_graph::plan::Kind;
 use tidemill_graph::{JobGraph, Subtask};
 use tidemill_protocol::Split;
+use tidemill_storage::Storage;
 
 /// Empty unless the vertex is a source.
-pub fn list(graph: &JobGraph, vertex: usize) -> tidemill_connectors::Result<Vec<Split>> {
+pub fn list(graph: &JobGraph, vertex: usize, storage: &Storage) -> tidemill_connectors::Result<Vec<Split>> {
     Ok(match &graph.head(vertex).kind {
         Kind::Source(source) => {
-            let splits = tidemill_connectors::source(source)?.splits(graph.readers(vertex))?;
+            let splits = tidemill_connectors::source(source, storage)?.splits(graph.readers(vertex))?;
             splits.into_iter().map(|split| Split { position: split.position, size: split.size }).collect()
         }
         Kind::JobSource(source) => source.splits.iter().map(|it| Split { position: it.clone(), size: None }).collect(),

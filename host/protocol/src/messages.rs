@@ -3,6 +3,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tidemill_graph::{JobGraph, Subtask};
+use tidemill_snapshot::{TaskRestore, TaskSnapshot};
+use tidemill_state::BackendKind;
 
 use crate::{Allocation, Attempt, Metrics, TaskId};
 
@@ -32,6 +34,12 @@ pub enum ToJobManager {
         task: TaskId,
         watermark: Option<i64>,
     },
+    /// The answer to [`CheckpointStep::Take`], or why the task declines.
+    Checkpointed {
+        task: TaskId,
+        number: u64,
+        answer: Result<TaskSnapshot, String>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,9 +58,27 @@ pub enum ToTaskManager {
         vertices: Arc<[usize]>,
         watermark: i64,
     },
-    /// All tasks of the job have drained, so each may publish its output and end.
+    Checkpoint(Attempt, CheckpointStep),
+    /// Sources end as if their input had.
+    Drain(Attempt),
+    /// All tasks of the job have drained or stand still, so each may publish its output and end.
     Finish(Attempt),
     Cancel(Attempt),
+}
+
+/// Each is for every task.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CheckpointStep {
+    Take {
+        number: u64,
+        /// Where a job without a checkpoint folder writes its state.
+        savepoint: Option<String>,
+        /// Whether tasks then stand still, until they are told to finish or the checkpoint is aborted.
+        stop: bool,
+    },
+    /// It is durable, and recovery will never go behind it.
+    Complete(u64),
+    Abort(u64),
 }
 
 /// All that one TaskManager runs of one attempt.
@@ -60,6 +86,8 @@ pub enum ToTaskManager {
 pub struct Deployment {
     pub attempt: Attempt,
     pub job: Arc<JobSpec>,
+    /// The folder for the runs of the job's checkpoints, if it takes any.
+    pub shared: Option<String>,
     pub tasks: Vec<TaskSpec>,
 }
 
@@ -76,6 +104,7 @@ pub struct JobSpec {
     pub graph: Arc<JobGraph>,
     pub batch_records: u32,
     pub buffer_timeout: Duration,
+    pub backend: BackendKind,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,6 +114,7 @@ pub struct TaskSpec {
     pub splits: Vec<Split>,
     /// How many of the vertex's subtasks were given a split.
     pub readers: u32,
+    pub restore: Option<TaskRestore>,
 }
 
 /// A part of a source's input.

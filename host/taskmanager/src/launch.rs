@@ -1,5 +1,6 @@
 //! Gives a task its thread.
 
+use std::sync::Arc;
 use std::thread;
 
 use tidemill_budget::Budget;
@@ -7,6 +8,7 @@ use tidemill_connectors::Split;
 use tidemill_dataflow::{Exchange, Settings, StateSettings, Task, TaskControl, TaskError, TaskEvent};
 use tidemill_protocol::{JobSpec, Outcome, TaskId, TaskSpec};
 use tidemill_sandbox::{Console, Package};
+use tidemill_storage::Storage;
 use tokio::sync::mpsc::UnboundedSender;
 
 /// What a task's thread tells the TaskManager.
@@ -23,6 +25,8 @@ pub struct Launch<'a> {
     pub package: Package,
     pub exchange: Exchange,
     pub budget: Budget,
+    pub state: StateSettings,
+    pub storage: Storage,
     pub control: TaskControl,
     pub console: Console,
     pub news: UnboundedSender<(TaskId, News)>,
@@ -31,7 +35,7 @@ pub struct Launch<'a> {
 impl Launch<'_> {
     /// A task that cannot be started ends like any other, with [`News::Ended`].
     pub fn start(self) {
-        let Self { id, job, spec, package, exchange, budget, control, console, news } = self;
+        let Self { id, job, spec, package, exchange, budget, state, storage, control, console, news } = self;
         // If the TaskManager is gone, there is nobody to tell.
         let tell = move |what| _ = news.send((id, what));
         let (tell_event, tell_end) = (tell.clone(), tell.clone());
@@ -48,11 +52,11 @@ impl Launch<'_> {
             settings: Settings { batch_records: job.batch_records as usize, buffer_timeout: job.buffer_timeout },
             budget,
             control,
-            job_id: format!("{:032x}", u128::from_be_bytes(id.attempt.job.0)),
-            restore: None,
-            state: StateSettings { backend: <_>::default(), scratch: std::env::temp_dir(), shared: None },
-            storage: tidemill_storage::Storage::new(<_>::default(), tokio::runtime::Handle::current()),
-            events: std::sync::Arc::new(move |event| tell_event(News::Event(event))),
+            job_id: id.attempt.job.to_string(),
+            restore: spec.restore,
+            state,
+            storage,
+            events: Arc::new(move |event| tell_event(News::Event(event))),
             console,
         };
         let name = format!("task-{}-{}", id.subtask.vertex, id.subtask.index);

@@ -6,13 +6,15 @@ mod slots;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
-use tidemill_dataflow::{Exchange, TaskControl, TaskEvent};
+use tidemill_dataflow::{CheckpointOrder, Exchange, StateSettings, TaskControl, TaskEvent};
 use tidemill_protocol::{
-    Allocation, Attempt, Deployment, Heartbeats, LinkToJobManager, Metrics, Outcome, TaskId, TaskState, ToJobManager,
-    ToTaskManager,
+    Allocation, Attempt, CheckpointStep, Deployment, Heartbeats, LinkToJobManager, Metrics, Outcome, TaskId, TaskState,
+    ToJobManager, ToTaskManager,
 };
 use tidemill_sandbox::{Console, PackageId, Sandbox};
+use tidemill_storage::Storage;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 use tokio::time::MissedTickBehavior;
 
@@ -29,6 +31,9 @@ pub struct Options {
     pub managed_memory: Option<usize>,
     pub heartbeats: Heartbeats,
     pub sandbox: Sandbox,
+    pub storage: Storage,
+    /// The folders for working files, which tasks take in turn. With none, the system's temporary folder.
+    pub scratch: Vec<PathBuf>,
     /// Takes what the jobs' own code prints.
     pub console: Console,
 }
@@ -36,10 +41,10 @@ pub struct Options {
 /// Serves a JobManager until the link breaks or falls silent, then cancels all tasks and waits for them to end.
 pub async fn serve(options: Options, link: LinkToJobManager) {
     let LinkToJobManager { outgoing, mut incoming } = link;
-    let Options { slots, managed_memory, heartbeats, sandbox, console } = options;
+    let Options { slots, managed_memory, heartbeats, sandbox, storage, scratch, console } = options;
     let slots = Slots::new(slots, managed_memory.map_or(DEFAULT_SLOT_MEMORY, |bytes| bytes / slots));
     let (news, mut task_news) = unbounded_channel();
-    let mut manager = TaskManager { slots, tasks: BTreeMap::new(), sandbox, console, news, outgoing };
+    let mut manager = TaskManager { slots, tasks: BTreeMap::new(), sandbox, storage, scratch, console, news, outgoing };
     manager.send(ToJobManager::Register(manager.slots.report()));
 
     let mut ticks = tokio::time::interval(heartbeats.interval);
@@ -69,6 +74,8 @@ struct TaskManager {
     slots: Slots,
     tasks: BTreeMap<TaskId, Running>,
     sandbox: Sandbox,
+    storage: Storage,
+    scratch: Vec<PathBuf>,
     console: Console,
     news: UnboundedSender<(TaskId, News)>,
     outgoing: UnboundedSender<ToJobManager>,
@@ -77,6 +84,7 @@ struct TaskManager {
 struct Running {
     control: TaskControl,
     slot: Allocation,
+    is_source: bool,
     has_splits: bool,
 }
 
@@ -102,17 +110,22 @@ impl TaskManager {
                 let aligned = self.tasks_of(attempt).filter(|(id, _)| vertices.contains(&id.subtask.vertex));
                 aligned.for_each(|(_, task)| task.control.set_slowest(watermark));
             }
+            ToTaskManager::Checkpoint(attempt, step) => self.tasks_of(attempt).for_each(|(_, task)| task.follow(&step)),
+            ToTaskManager::Drain(attempt) => {
+                self.tasks_of(attempt).filter(|(_, task)| task.is_source).for_each(|(_, task)| task.control.drain());
+            }
             ToTaskManager::Finish(attempt) => self.tasks_of(attempt).for_each(|(_, task)| task.control.finish()),
             ToTaskManager::Cancel(attempt) => self.tasks_of(attempt).for_each(|(_, task)| task.control.cancel()),
         }
     }
 
-    fn deploy(&mut self, Deployment { attempt, job, tasks }: Deployment) {
+    fn deploy(&mut self, Deployment { attempt, job, shared, tasks }: Deployment) {
         if self.tasks_of(attempt).next().is_some() {
             return;
         }
         let package = self.sandbox.loaded(PackageId(job.package));
         let exchange = Exchange::new(job.graph.clone());
+        let mut scratch = self.scratch.iter().cycle();
         for spec in tasks {
             let id = TaskId { attempt, subtask: spec.subtask };
             let Some(package) = package.clone() else {
@@ -124,10 +137,15 @@ impl TaskManager {
                 continue;
             };
             let control = TaskControl::default();
-            let has_splits = !spec.splits.is_empty();
-            self.tasks.insert(id, Running { control: control.clone(), slot: spec.slot, has_splits });
+            let mut restored = spec.restore.iter().flat_map(|restore| restore.operators.values());
+            let has_splits = !spec.splits.is_empty() || restored.any(|operator| !operator.splits.is_empty());
+            let is_source = job.graph.head(spec.subtask.vertex).kind.is_source();
+            self.tasks.insert(id, Running { control: control.clone(), slot: spec.slot, is_source, has_splits });
+            let scratch = scratch.next().cloned().unwrap_or_else(std::env::temp_dir);
+            let state = StateSettings { backend: job.backend, scratch, shared: shared.clone() };
+            let storage = self.storage.clone();
             let (exchange, console, news) = (exchange.clone(), self.console.clone(), self.news.clone());
-            Launch { id, job: &job, spec, package, exchange, budget, control, console, news }.start();
+            Launch { id, job: &job, spec, package, exchange, budget, state, storage, control, console, news }.start();
         }
     }
 
@@ -145,7 +163,12 @@ impl TaskManager {
             News::Event(TaskEvent::Pace(watermark)) => return self.send(ToJobManager::Pace { task, watermark }),
             News::Event(TaskEvent::Running) => TaskState::Running,
             News::Event(TaskEvent::Drained) => TaskState::Drained,
-            News::Event(TaskEvent::Checkpointed { .. } | TaskEvent::Declined { .. }) => return,
+            News::Event(TaskEvent::Checkpointed { number, snapshot }) => {
+                return self.send(ToJobManager::Checkpointed { task, number, answer: Ok(snapshot) });
+            }
+            News::Event(TaskEvent::Declined { number, reason }) => {
+                return self.send(ToJobManager::Checkpointed { task, number, answer: Err(reason) });
+            }
             News::Ended(outcome) => TaskState::Ended(outcome),
         };
         let (slot, ended) = (running.slot, matches!(state, TaskState::Ended(_)));
@@ -173,6 +196,16 @@ impl TaskManager {
 }
 
 impl Running {
+    fn follow(&self, step: &CheckpointStep) {
+        match step.clone() {
+            CheckpointStep::Take { number, savepoint, stop } => {
+                self.control.checkpoint(CheckpointOrder { number, savepoint, stop });
+            }
+            CheckpointStep::Complete(number) => self.control.complete(number),
+            CheckpointStep::Abort(number) => self.control.abort(number),
+        }
+    }
+
     fn metrics(&self) -> Metrics {
         let metrics = self.control.metrics();
         Metrics {

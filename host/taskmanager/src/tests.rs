@@ -19,6 +19,8 @@ async fn registered(timeout: Duration) -> LinkToTaskManager {
         managed_memory: None,
         heartbeats: Heartbeats { interval: Duration::from_millis(1), timeout },
         sandbox: Sandbox::new("unused".into(), compiler, Handle::current()).unwrap(),
+        storage: Storage::new(<_>::default(), Handle::current()),
+        scratch: Vec::new(),
         console: Arc::new(|_, _| {}),
     };
     let (theirs, mut ours) = in_memory();
@@ -54,9 +56,17 @@ async fn a_task_whose_package_is_missing_fails() {
         graph: JobGraph::new(serde_json::from_str(job).unwrap(), &PlanOptions::default()).unwrap().into(),
         batch_records: 1,
         buffer_timeout: Duration::ZERO,
+        backend: <_>::default(),
     };
-    let task = TaskSpec { subtask: Subtask { vertex: 0, index: 0 }, slot: SLOT, splits: Vec::new(), readers: 0 };
-    let deployment = Deployment { attempt: Attempt { job: SLOT.job, number: 1 }, job: job.into(), tasks: vec![task] };
+    let task = TaskSpec {
+        subtask: Subtask { vertex: 0, index: 0 },
+        slot: SLOT,
+        splits: Vec::new(),
+        readers: 0,
+        restore: None,
+    };
+    let deployment =
+        Deployment { attempt: Attempt { job: SLOT.job, number: 1 }, job: job.into(), shared: None, tasks: vec![task] };
     let answer = ask(&mut registered(Duration::MAX).await, ToTaskManager::Deploy(deployment)).await;
     let ToJobManager::Task { state: TaskState::Ended(Outcome::Failed(cause)), .. } = answer else {
         panic!("{answer:?}")

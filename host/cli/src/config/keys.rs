@@ -1,9 +1,18 @@
 //! The table of configuration keys.
 
 use tidemill_graph::MAX_PARALLELISM;
+use tidemill_state::BackendKind;
 
-use super::Config;
-use super::values::{Parsed, duration, flag, number, size, text};
+use super::values::{Parsed, choice, duration, flag, number, size, text, within};
+use super::{Config, Strategy};
+
+const BACKENDS: &[(&str, BackendKind)] = &[("hashmap", BackendKind::HashMap), ("rocksdb", BackendKind::RocksDb)];
+const STRATEGIES: &[(&str, Strategy)] = &[
+    ("none", Strategy::None),
+    ("disable", Strategy::None),
+    ("fixed-delay", Strategy::FixedDelay),
+    ("exponential-delay", Strategy::ExponentialDelay),
+];
 
 pub struct Key {
     /// If it ends in `<id>`, any text may stand there.
@@ -40,9 +49,9 @@ pub const KEYS: &[Key] = &[
     },
     Key {
         name: "pipeline.max-parallelism",
-        default: Unset::Value("128"),
+        default: Unset::Means("That of the restored snapshot, or 128"),
         meaning: "The number of key groups, and so the highest parallelism, unless the job states it. At most 32768.",
-        set: |config, _, value| number(value, MAX_PARALLELISM).map(|it| config.max_parallelism = it),
+        set: |config, _, value| number(value, MAX_PARALLELISM).map(|it| config.max_parallelism = Some(it)),
     },
     Key {
         name: "pipeline.name",
@@ -85,6 +94,147 @@ pub const KEYS: &[Key] = &[
         default: Unset::Value("100 ms"),
         meaning: "The longest that a record waits for its batch to fill before it is sent on.",
         set: |config, _, value| duration(value, 0).map(|it| config.buffer_timeout = it),
+    },
+    Key {
+        name: "execution.checkpointing.dir",
+        default: Unset::Means("None"),
+        meaning: "The folder or `s3://` location for checkpoints. With it, a job takes one on demand, at Ctrl-C and \
+                  at its end.",
+        set: |config, _, value| text(value).map(|it| config.checkpoint_dir = Some(it)),
+    },
+    Key {
+        name: "execution.checkpointing.interval",
+        default: Unset::Means("None"),
+        meaning: "The time from the start of one periodic checkpoint to the start of the next.",
+        set: |config, _, value| duration(value, 1).map(|it| config.timing.interval = Some(it)),
+    },
+    Key {
+        name: "execution.checkpointing.min-pause",
+        default: Unset::Value("0 s"),
+        meaning: "The least time from the end of a checkpoint to the start of the next periodic one.",
+        set: |config, _, value| duration(value, 0).map(|it| config.timing.min_pause = it),
+    },
+    Key {
+        name: "execution.checkpointing.timeout",
+        default: Unset::Value("10 min"),
+        meaning: "How long tasks get to answer a checkpoint or a savepoint. A checkpoint that takes longer is a \
+                  failure of the job.",
+        set: |config, _, value| duration(value, 1).map(|it| config.timing.timeout = it),
+    },
+    Key {
+        name: "execution.checkpointing.num-retained",
+        default: Unset::Value("1"),
+        meaning: "How many completed checkpoints are kept.",
+        set: |config, _, value| number(value, 10_000).map(|it| config.retained = it),
+    },
+    Key {
+        name: "execution.checkpointing.savepoint-dir",
+        default: Unset::Means("None"),
+        meaning: "Where savepoints go when the request names no place.",
+        set: |config, _, value| text(value).map(|it| config.savepoint_dir = Some(it)),
+    },
+    Key {
+        name: "state.backend.type",
+        default: Unset::Value("hashmap"),
+        meaning: "Where keyed state is kept while the job runs: `hashmap` in memory, or `rocksdb` on disk.",
+        set: |config, _, value| choice(value, BACKENDS).map(|it| config.backend = it),
+    },
+    Key {
+        name: "io.tmp.dirs",
+        default: Unset::Means("The system's temporary folder"),
+        meaning: "The folders for working files, such as those of `rocksdb`, separated by commas or colons.",
+        set: |config, _, value| text(value).map(|it| config.scratch = it.split([',', ':']).map(Into::into).collect()),
+    },
+    Key {
+        name: "restart-strategy.type",
+        default: Unset::Means("With checkpoints `exponential-delay`, else `none`"),
+        meaning: "What follows a failure: `none`, `fixed-delay` or `exponential-delay`.",
+        set: |config, _, value| choice(value, STRATEGIES).map(|it| config.strategy = Some(it)),
+    },
+    Key {
+        name: "restart-strategy.fixed-delay.attempts",
+        default: Unset::Value("1"),
+        meaning: "The most restarts in the life of the job.",
+        set: |config, _, value| within(value, 0, u32::MAX).map(|it| config.fixed_attempts = it),
+    },
+    Key {
+        name: "restart-strategy.fixed-delay.delay",
+        default: Unset::Value("1 s"),
+        meaning: "The wait before each restart.",
+        set: |config, _, value| duration(value, 0).map(|it| config.fixed_delay = it),
+    },
+    Key {
+        name: "restart-strategy.exponential-delay.initial-backoff",
+        default: Unset::Value("1 s"),
+        meaning: "The wait before the first restart.",
+        set: |config, _, value| duration(value, 1).map(|it| config.backoff.initial = it),
+    },
+    Key {
+        name: "restart-strategy.exponential-delay.backoff-multiplier",
+        default: Unset::Value("1.5"),
+        meaning: "What the wait is multiplied by after each failure.",
+        set: |config, _, value| within(value, 1.0, 1000.0).map(|it| config.backoff.multiplier = it),
+    },
+    Key {
+        name: "restart-strategy.exponential-delay.max-backoff",
+        default: Unset::Value("1 min"),
+        meaning: "The longest wait.",
+        set: |config, _, value| duration(value, 1).map(|it| config.backoff.max = it),
+    },
+    Key {
+        name: "restart-strategy.exponential-delay.jitter-factor",
+        default: Unset::Value("0.1"),
+        meaning: "The share of a wait that may be added or taken away at random.",
+        set: |config, _, value| within(value, 0.0, 1.0).map(|it| config.backoff.jitter = it),
+    },
+    Key {
+        name: "restart-strategy.exponential-delay.reset-backoff-threshold",
+        default: Unset::Value("1 h"),
+        meaning: "How long the job must run for its next failure to count as the first.",
+        set: |config, _, value| duration(value, 1).map(|it| config.backoff.reset_after = it),
+    },
+    Key {
+        name: "restart-strategy.exponential-delay.attempts-before-reset-backoff",
+        default: Unset::Means("No limit if `restart-strategy.type` is set, else 3"),
+        meaning: "The most restarts in a row.",
+        set: |config, _, value| within(value, 0, u32::MAX).map(|it| config.backoff.attempts = Some(it)),
+    },
+    Key {
+        name: "s3.endpoint",
+        default: Unset::Means("`AWS_ENDPOINT`, or Amazon's"),
+        meaning: "The URL of the S3 service.",
+        set: |config, _, value| text(value).map(|it| config.s3.endpoint = Some(it)),
+    },
+    Key {
+        name: "s3.region",
+        default: Unset::Means("`AWS_REGION`, or `us-east-1`"),
+        meaning: "The region of the buckets.",
+        set: |config, _, value| text(value).map(|it| config.s3.region = Some(it)),
+    },
+    Key {
+        name: "s3.access-key",
+        default: Unset::Means("`AWS_ACCESS_KEY_ID`"),
+        meaning: "The id of the key for S3.",
+        set: |config, _, value| text(value).map(|it| config.s3.access_key = Some(it)),
+    },
+    Key {
+        name: "s3.secret-key",
+        default: Unset::Means("`AWS_SECRET_ACCESS_KEY`"),
+        meaning: "Its secret. Other users of the machine can read a command line, so prefer the variable or a file.",
+        set: |config, _, value| text(value).map(|it| config.s3.secret_key = Some(it)),
+    },
+    Key {
+        name: "s3.path.style.access",
+        default: Unset::Value("false"),
+        meaning: "Whether the bucket is named in the path and not in the host. With an endpoint of your own it \
+                  always is.",
+        set: |config, _, value| flag(value).map(|it| config.s3.path_style = it),
+    },
+    Key {
+        name: "rest.port",
+        default: Unset::Means("None"),
+        meaning: "The port of 127.0.0.1 on which a run serves the REST API. With 0, any that is free.",
+        set: |config, _, value| within(value, 0, u16::MAX).map(|it| config.rest_port = Some(it)),
     },
     Key {
         name: "taskmanager.memory.managed.size",

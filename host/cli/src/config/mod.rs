@@ -4,19 +4,28 @@ mod keys;
 mod values;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use tidemill_jobmanager::{Backoff, CheckpointTiming, Recovery, RestartStrategy};
+use tidemill_state::BackendKind;
+use tidemill_storage::{S3Options, Storage};
+use tokio::runtime::Runtime;
 use yaml_serde::Value;
 
 use keys::KEYS;
 
-/// Each member is set by one of [`KEYS`], which has its meaning and its default.
-#[derive(Debug, Default)]
+/// The keys whose values are never shown.
+pub const SECRETS: [&str; 2] = ["s3.access-key", "s3.secret-key"];
+/// Unless a strategy is chosen. A failure that comes back each time must end the run, and be seen.
+const DEFAULT_RESTARTS: u32 = 3;
+
+/// Each member is set by one of [`KEYS`], which has its meaning and its default. It holds secrets, so it is not `Debug`.
+#[derive(Default)]
 pub struct Config {
     pub parallelism: Option<u32>,
-    pub max_parallelism: u32,
+    pub max_parallelism: Option<u32>,
     pub name: Option<String>,
     pub chaining: bool,
     pub combiner: bool,
@@ -28,6 +37,25 @@ pub struct Config {
     pub heartbeat_timeout: Duration,
     pub replaced_sources: BTreeMap<String, String>,
     pub replaced_sinks: BTreeMap<String, String>,
+    pub backend: BackendKind,
+    pub scratch: Vec<PathBuf>,
+    pub checkpoint_dir: Option<String>,
+    pub rest_port: Option<u16>,
+    savepoint_dir: Option<String>,
+    timing: CheckpointTiming,
+    retained: u32,
+    strategy: Option<Strategy>,
+    fixed_attempts: u32,
+    fixed_delay: Duration,
+    backoff: Backoff,
+    s3: S3Options,
+}
+
+#[derive(Clone, Copy)]
+enum Strategy {
+    None,
+    FixedDelay,
+    ExponentialDelay,
 }
 
 impl Config {
@@ -43,16 +71,44 @@ impl Config {
             config.read(file).with_context(|| format!("cannot use the configuration file {}", file.display()))?;
         }
         for definition in definitions {
-            let (key, value) = definition
-                .split_once('=')
-                .with_context(|| format!("-D {definition} has no value. Write -D key=value"))?;
+            let shown = SECRETS.into_iter().find(|key| definition.contains(key)).unwrap_or(definition);
+            let (key, value) =
+                definition.split_once('=').with_context(|| format!("-D {shown} has no value. Write -D key=value"))?;
             config.set(key.trim(), value)?;
         }
         ensure!(
             config.heartbeat_timeout > config.heartbeat_interval,
             "heartbeat.timeout must be longer than heartbeat.interval. Raise one or lower the other"
         );
+        ensure!(
+            config.timing.interval.is_none() || config.checkpoint_dir.is_some(),
+            "execution.checkpointing.interval needs a place for the checkpoints. Set execution.checkpointing.dir"
+        );
+        ensure!(
+            config.backoff.max >= config.backoff.initial,
+            "restart-strategy.exponential-delay.max-backoff must be at least as long as initial-backoff"
+        );
         Ok(config)
+    }
+
+    pub fn storage(&self, runtime: &Runtime) -> Storage {
+        Storage::new(self.s3.clone(), runtime.handle().clone())
+    }
+
+    pub fn recovery(&self) -> Recovery {
+        let restarts = match self.strategy {
+            None if self.checkpoint_dir.is_some() => {
+                let attempts = self.backoff.attempts.or(Some(DEFAULT_RESTARTS));
+                RestartStrategy::ExponentialDelay(Backoff { attempts, ..self.backoff })
+            }
+            None | Some(Strategy::None) => RestartStrategy::None,
+            Some(Strategy::FixedDelay) => {
+                RestartStrategy::FixedDelay { attempts: self.fixed_attempts, delay: self.fixed_delay }
+            }
+            Some(Strategy::ExponentialDelay) => RestartStrategy::ExponentialDelay(self.backoff),
+        };
+        let (checkpoint_dir, savepoint_dir) = (self.checkpoint_dir.clone(), self.savepoint_dir.clone());
+        Recovery { checkpoint_dir, savepoint_dir, timing: self.timing, retained: self.retained as usize, restarts }
     }
 
     fn read(&mut self, file: &Path) -> Result<()> {
@@ -111,7 +167,7 @@ mod tests {
         let config = load(yaml, &["pipeline.name=a=b", "pipeline.replace-sink.my.sink=out"]).unwrap();
         assert_eq!((config.parallelism, config.combiner, config.chaining), (Some(3), false, true));
         assert_eq!((config.name.as_deref(), config.batch_size), (Some("a=b"), 1024));
-        assert_eq!(config.max_parallelism, tidemill_graph::DEFAULT_MAX_PARALLELISM);
+        assert_eq!((config.max_parallelism, config.recovery().restarts), (None, RestartStrategy::None));
         assert_eq!(config.replaced_sinks["my.sink"], "out");
     }
 
@@ -124,10 +180,15 @@ mod tests {
             ("", "execution.batch-size=0", "from 1 to 65536"),
             ("", "pipeline.combiner", "-D key=value"),
             ("", "heartbeat.interval=1 h", "longer than heartbeat.interval"),
+            ("", "execution.checkpointing.interval=1s", "Set execution.checkpointing.dir"),
+            ("", "state.backend.type=heap", "hashmap or rocksdb"),
+            ("", "restart-strategy.exponential-delay.jitter-factor=NaN", "a number from 0 to 1"),
+            ("", "restart-strategy.exponential-delay.max-backoff=1ms", "at least as long as initial-backoff"),
+            ("", "s3.secret-key: hunter2", "-D s3.secret-key has no value"),
             ("pipeline.name: [a]", "pipeline.name=a", "pipeline.name needs a single value"),
             ("pipeline.name=a", "pipeline.name=a", "must be YAML"),
         ] {
-            let error = format!("{:#}", load(yaml, &[definition]).unwrap_err());
+            let error = format!("{:#}", load(yaml, &[definition]).err().unwrap());
             assert!(error.contains(expected), "{error}");
         }
     }

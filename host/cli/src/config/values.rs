@@ -1,5 +1,7 @@
 //! Values, in Flink's spellings.
 
+use std::fmt::Display;
+use std::str::FromStr;
 use std::time::Duration;
 
 /// The error completes the sentence "Give it ...".
@@ -34,6 +36,16 @@ pub fn flag(value: &str) -> Parsed<bool> {
 pub fn number(value: &str, most: u32) -> Parsed<u32> {
     let number = value.trim().parse().ok().filter(|it| (1..=most).contains(it));
     number.ok_or_else(|| format!("a whole number from 1 to {most}"))
+}
+
+pub fn within<T: FromStr + PartialOrd + Display>(value: &str, least: T, most: T) -> Parsed<T> {
+    let number = value.trim().parse().ok().filter(|it| least <= *it && *it <= most);
+    number.ok_or_else(|| format!("a number from {least} to {most}"))
+}
+
+pub fn choice<T: Copy>(value: &str, choices: &[(&str, T)]) -> Parsed<T> {
+    let chosen = choices.iter().find(|(name, _)| name.eq_ignore_ascii_case(value.trim()));
+    chosen.map(|&(_, it)| it).ok_or_else(|| choices.iter().map(|&(name, _)| name).collect::<Vec<_>>().join(" or "))
 }
 
 pub fn size(value: &str) -> Parsed<usize> {

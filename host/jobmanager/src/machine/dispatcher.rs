@@ -21,6 +21,14 @@ impl Dispatcher {
         Some(place.insert(JobMaster::new(submission, now)).slots_needed())
     }
 
+    pub fn has(&self, job: JobId) -> bool {
+        self.jobs.contains_key(&job)
+    }
+
+    pub fn deadlines(&self) -> impl Iterator<Item = (JobId, Instant)> {
+        self.jobs.iter().filter_map(|(&job, master)| Some((job, master.deadline()?)))
+    }
+
     /// Returns whether the event ended the job.
     pub fn tell(&mut self, job: JobId, event: JobEvent, now: Instant, effects: &mut Effects) -> bool {
         let Some(master) = self.jobs.get_mut(&job) else { return false };

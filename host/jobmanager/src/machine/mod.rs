@@ -1,9 +1,13 @@
 //! The JobManager as a state machine: it is told what happened and when, and then asked what it wants done.
 
 mod alignment;
+mod chores;
+mod coordinator;
 mod dispatcher;
+mod history;
 mod job_master;
 mod resource_manager;
+mod restarts;
 #[cfg(test)]
 mod tests;
 
@@ -11,12 +15,15 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tidemill_graph::Subtask;
-use tidemill_protocol::{Heartbeats, JobId, JobSpec, Metrics, Outcome, Split, ToJobManager, ToTaskManager};
+use tidemill_protocol::{Heartbeats, JobId, JobSpec, Metrics, Outcome, ToJobManager, ToTaskManager};
 
+pub use chores::{Chore, Done, Origin, Restored};
+pub use coordinator::{CheckpointTiming, Reply, Request, Ticket};
 use dispatcher::Dispatcher;
+pub use history::{CheckpointRecord, History, Progress};
 use job_master::JobEvent;
 use resource_manager::ResourceManager;
+pub use restarts::{Backoff, RestartStrategy};
 
 /// Names a link, and is never used again, so a TaskManager that was given up for lost cannot speak as its old self.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -26,6 +33,9 @@ pub struct TaskManagerId(pub u64);
 pub enum Event {
     Submit(Submission),
     Cancel(JobId),
+    /// Gets exactly one [`Effect::Reply`].
+    Ask(JobId, Ticket, Request),
+    Done(JobId, Done),
     Message(TaskManagerId, ToJobManager),
     Disconnected(TaskManagerId),
     /// [`Machine::deadline`] has come.
@@ -37,14 +47,24 @@ pub enum Effect {
     Send(TaskManagerId, ToTaskManager),
     Disconnect(TaskManagerId),
     Report(JobReport),
+    Reply(Ticket, Reply),
+    /// A job's chores are done one at a time and in order, and each gets one [`Event::Done`].
+    Chore(JobId, Chore),
+    /// A line for whoever watches the job.
+    Notice(String),
 }
 
 #[derive(Debug)]
 pub struct Submission {
     pub id: JobId,
     pub spec: Arc<JobSpec>,
-    /// For each subtask that has any.
-    pub splits: BTreeMap<Subtask, Vec<Split>>,
+    pub origin: Origin,
+    /// The folder for the runs of its checkpoints, if it takes any.
+    pub shared: Option<String>,
+    /// The highest number that a checkpoint of this job, or of the one that it continues, is known to have had.
+    pub last_number: u64,
+    pub timing: CheckpointTiming,
+    pub restarts: RestartStrategy,
 }
 
 /// Made when a job's status changes, and with each heartbeat.
@@ -54,15 +74,47 @@ pub struct JobReport {
     pub status: JobStatus,
     /// Since it was submitted.
     pub elapsed: Duration,
-    /// Of all its tasks together.
+    /// Of all the tasks of its latest attempt together.
     pub metrics: Metrics,
+    pub tasks: TaskCounts,
+    pub restarts: u32,
+    pub checkpoints: Arc<History>,
+    /// The snapshot at which it was stopped on request.
+    pub stopped_at: Option<String>,
+}
+
+/// How many tasks of an attempt are in each state.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TaskCounts {
+    pub deploying: u32,
+    pub running: u32,
+    pub finished: u32,
+    pub cancelled: u32,
+    pub failed: u32,
+}
+
+impl JobReport {
+    pub fn submitted(job: JobId) -> Self {
+        Self {
+            job,
+            status: JobStatus::WaitingForSlots,
+            elapsed: Duration::ZERO,
+            metrics: Metrics::default(),
+            tasks: TaskCounts::default(),
+            restarts: 0,
+            checkpoints: Arc::default(),
+            stopped_at: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum JobStatus {
     WaitingForSlots,
     Running,
-    /// All tasks have drained, and are publishing their output.
+    /// An attempt has failed, and there will be another.
+    Restarting,
+    /// All tasks have drained or stand still, and are publishing their output.
     Finishing,
     /// It will end in this way once its tasks have.
     Stopping(Outcome),
@@ -92,12 +144,19 @@ impl Machine {
                 }
             }
             Event::Cancel(job) => self.tell(job, JobEvent::Cancel, now),
+            Event::Ask(job, ticket, request) if self.dispatcher.has(job) => {
+                self.tell(job, JobEvent::Ask(ticket, request), now);
+            }
+            Event::Ask(_, ticket, _) => self.effects.push_back(Effect::Reply(ticket, Err("the job has ended".into()))),
+            Event::Done(job, done) => self.tell(job, JobEvent::Done(done), now),
             Event::Message(from, message) => self.route(from, message, now),
             Event::Disconnected(manager) => self.lose(manager, "its connection broke", now),
             Event::Deadline => {
                 for manager in self.resources.beat(now, &mut self.effects) {
                     self.lose(manager, "it did not answer within heartbeat.timeout", now);
                 }
+                let due = self.dispatcher.deadlines().filter(|&(_, deadline)| deadline <= now);
+                due.collect::<Vec<_>>().into_iter().for_each(|(job, _)| self.tell(job, JobEvent::Deadline, now));
             }
         }
     }
@@ -108,7 +167,7 @@ impl Machine {
 
     /// When it next wants [`Event::Deadline`].
     pub fn deadline(&self) -> Instant {
-        self.resources.next_beat()
+        self.dispatcher.deadlines().map(|(_, deadline)| deadline).fold(self.resources.next_beat(), Instant::min)
     }
 
     fn route(&mut self, from: TaskManagerId, message: ToJobManager, now: Instant) {
@@ -130,6 +189,9 @@ impl Machine {
             ToJobManager::OfferSlot(slot) => self.effects.push_back(Effect::Send(from, ToTaskManager::FreeSlot(slot))),
             ToJobManager::Task { task, state, metrics } => {
                 self.tell(task.attempt.job, JobEvent::Task(task, state, metrics), now);
+            }
+            ToJobManager::Checkpointed { task, number, answer } => {
+                self.tell(task.attempt.job, JobEvent::Checkpointed(task, number, answer), now);
             }
             ToJobManager::Pace { task, watermark } => self.tell(task.attempt.job, JobEvent::Pace(task, watermark), now),
         }

@@ -1,7 +1,9 @@
+mod recovery;
+
 use serde_json::json;
 use tidemill_graph::plan::Job;
-use tidemill_graph::{JobGraph, PlanOptions};
-use tidemill_protocol::{Allocation, Attempt, Deployment, TaskId, TaskState};
+use tidemill_graph::{JobGraph, PlanOptions, Subtask};
+use tidemill_protocol::{Allocation, Attempt, Deployment, Split, TaskId, TaskState};
 
 use super::*;
 
@@ -23,6 +25,10 @@ struct Cluster {
     /// The orders to tasks that have not been looked at.
     orders: Vec<ToTaskManager>,
     reports: BTreeMap<JobId, JobReport>,
+    /// Those that are not done.
+    chores: VecDeque<Chore>,
+    replies: Vec<(Ticket, Reply)>,
+    notices: Vec<String>,
 }
 
 impl Cluster {
@@ -36,6 +42,9 @@ impl Cluster {
             deployments: Vec::new(),
             orders: Vec::new(),
             reports: BTreeMap::new(),
+            chores: VecDeque::new(),
+            replies: Vec::new(),
+            notices: Vec::new(),
         };
         managers.iter().for_each(|&(manager, slots)| cluster.join(manager, vec![None; slots]));
         cluster
@@ -53,8 +62,12 @@ impl Cluster {
         self.handle(Event::Message(manager, ToJobManager::Register(slots)));
     }
 
-    /// Vertex 0 is a source with event time and one split, and vertex 1 a function.
     fn submit(&mut self, id: JobId, parallelism: u32) {
+        self.handle(Event::Submit(Self::submission(id, parallelism)));
+    }
+
+    /// Vertex 0 is a source with event time and one split, and vertex 1 a function.
+    fn submission(id: JobId, parallelism: u32) -> Submission {
         let job = json!({"parallelism": parallelism, "max-parallelism": 1000, "operators": [
             {"name": "source", "kind": {"job-source": {"splits": []}}},
             {"name": "time", "inputs": [{"from": 0}], "kind": {"event-time": {"lag": 0}}},
@@ -69,9 +82,18 @@ impl Cluster {
             graph: graph.into(),
             batch_records: 1,
             buffer_timeout: Duration::ZERO,
+            backend: <_>::default(),
         };
         let splits = [(Subtask { vertex: 0, index: 0 }, vec![Split { position: "0".into(), size: None }])].into();
-        self.handle(Event::Submit(Submission { id, spec: spec.into(), splits }));
+        Submission {
+            id,
+            spec: spec.into(),
+            origin: Origin { splits, restored: None },
+            shared: None,
+            last_number: 0,
+            timing: CheckpointTiming::default(),
+            restarts: RestartStrategy::None,
+        }
     }
 
     fn handle(&mut self, event: Event) {
@@ -85,6 +107,9 @@ impl Cluster {
                     }
                 }
                 Effect::Disconnect(manager) => _ = self.slots.remove(&manager),
+                Effect::Chore(_, chore) => self.chores.push_back(chore),
+                Effect::Reply(ticket, reply) => self.replies.push((ticket, reply)),
+                Effect::Notice(line) => self.notices.push(line),
                 Effect::Report(report) => _ = self.reports.insert(report.job, report),
             }
         }
@@ -113,7 +138,13 @@ impl Cluster {
     }
 
     fn all(&mut self, state: &TaskState) {
-        [(0, 0), (0, 1), (1, 0), (1, 1)].into_iter().for_each(|(v, i)| self.state(task(v, i), state.clone()));
+        [(0, 0), (0, 1), (1, 0), (1, 1)].into_iter().for_each(|(v, i)| self.state(self.latest(v, i), state.clone()));
+    }
+
+    /// A task of [`JOB`]'s latest attempt.
+    fn latest(&self, vertex: usize, index: u32) -> TaskId {
+        let attempt = self.deployments.iter().map(|(_, it)| it.attempt).rfind(|it| it.job == JOB).unwrap();
+        TaskId { attempt, ..task(vertex, index) }
     }
 
     fn wait(&mut self, time: Duration) {

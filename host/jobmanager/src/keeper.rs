@@ -1,0 +1,141 @@
+//! Does one job's chores in storage, on a thread of its own.
+//!
+//! They are done in order, so nothing is removed while an export reads it, and no restart overtakes a write.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::mpsc::{Sender, channel};
+use std::time::SystemTime;
+
+use tidemill_graph::Subtask;
+use tidemill_graph::plan::Kind;
+use tidemill_protocol::{JobId, JobSpec};
+use tidemill_snapshot::{Assignment, Metadata, OperatorState, Snapshot, SnapshotKind, TaskSnapshot, checkpoint_folder};
+use tidemill_storage::Storage;
+
+use crate::handle::epoch_millis;
+use crate::machine::{Chore, Done, Origin};
+use crate::shelf::{self, Shelf};
+use crate::{Error, Notify, submit};
+
+pub struct Keeper {
+    pub job: JobId,
+    pub spec: Arc<JobSpec>,
+    pub storage: Storage,
+    pub shelf: Option<Shelf>,
+    /// Of the latest attempt.
+    pub origin: Origin,
+    pub notify: Notify,
+}
+
+impl Keeper {
+    /// That of the job's checkpoints.
+    pub fn location(&self) -> Option<String> {
+        self.shelf.as_ref().map(|shelf| shelf.folder().location())
+    }
+
+    /// The thread ends when the sender is dropped.
+    pub fn start(mut self, tell: impl Fn(Done) + Send + 'static) -> Result<Sender<Chore>, Error> {
+        let (sender, chores) = channel();
+        let work = move || chores.into_iter().for_each(|chore| self.perform(chore, &tell));
+        std::thread::Builder::new().name("keeper".into()).spawn(work).map_err(Error::Thread)?;
+        Ok(sender)
+    }
+
+    fn perform(&mut self, chore: Chore, tell: &impl Fn(Done)) {
+        match chore {
+            Chore::Write { number, answers, savepoint: Some(location) } => {
+                let metadata = self.metadata(SnapshotKind::Savepoint, number, &answers);
+                let folder = self.storage.folder(&location).map_err(Into::into);
+                let written = folder.and_then(|folder| shelf::write(&Snapshot { folder, metadata }));
+                tell(self.saved(location, written));
+            }
+            Chore::Write { number, answers, savepoint: None } => {
+                let metadata = self.metadata(SnapshotKind::Checkpoint, number, &answers);
+                let shelf = self.shelf.as_mut().expect("only a job with a folder takes checkpoints");
+                let folder = checkpoint_folder(shelf.folder(), number);
+                let added = shelf.add(Snapshot { folder: folder.clone(), metadata });
+                tell(Done::Stored(added.map(|()| folder.location()).map_err(|error| error.to_string())));
+                let tidied = shelf.tidy(&answers.into_values().filter_map(|it| it.reserved).collect::<Vec<_>>());
+                self.warn("old checkpoints", tidied);
+            }
+            Chore::Export(location) => {
+                let latest = self.shelf.as_ref().and_then(Shelf::latest).expect("an export follows a checkpoint");
+                let exported = self.storage.folder(&location).map_err(Into::into).and_then(|to| latest.export(&to));
+                tell(self.saved(location, exported.map(drop)));
+            }
+            Chore::Discard(location) => {
+                self.discard(&location);
+                tell(Done::Discarded);
+            }
+            Chore::Prepare => tell(Done::Prepared(self.prepare().map_err(|error| error.to_string()))),
+            Chore::Close { finished } => {
+                let closed = self.shelf.as_mut().map_or(Ok(()), Shelf::close);
+                if finished {
+                    self.sweep_sinks();
+                    // Otherwise it would only echo why the job failed, and a resumed job clears up anyway.
+                    self.warn("old checkpoints", closed);
+                }
+                tell(Done::Closed { has_checkpoint: self.shelf.as_ref().is_some_and(Shelf::may_have_checkpoint) });
+            }
+        }
+    }
+
+    fn metadata(&self, kind: SnapshotKind, number: u64, answers: &BTreeMap<Subtask, TaskSnapshot>) -> Metadata {
+        let (graph, restored) = (&self.spec.graph, self.origin.restored.as_ref().map(|it| &it.assignment));
+        Metadata {
+            kind,
+            number,
+            job_id: self.job.to_string(),
+            job_name: self.spec.name.clone(),
+            taken_at: epoch_millis(SystemTime::now()),
+            max_parallelism: graph.max_parallelism,
+            operators: OperatorState::gather(graph, answers.iter().map(|(&task, answer)| (task, answer)), restored),
+        }
+    }
+
+    fn saved(&self, location: String, written: tidemill_snapshot::Result<()>) -> Done {
+        if written.is_err() {
+            self.discard(&location);
+        }
+        Done::Stored(written.map(|()| location).map_err(|error| error.to_string()))
+    }
+
+    /// The folder has a random name, so all in it is the savepoint's.
+    fn discard(&self, location: &str) {
+        let cleared = self.storage.folder(location).map_or(Ok(()), |folder| shelf::clear(&folder));
+        self.warn("a failed savepoint", cleared);
+    }
+
+    fn prepare(&mut self) -> Result<Origin, Error> {
+        let Some(shelf) = &mut self.shelf else { return Ok(self.origin.clone()) };
+        shelf.settle()?;
+        let restored = self.origin.restored.as_ref().map(|it| it.number);
+        if let Some(latest) = shelf.latest().filter(|it| Some(it.metadata.number) != restored) {
+            latest.check_files()?;
+            let assignment = Assignment::new(latest, &self.spec.graph, false)?;
+            self.origin = submit::origin(&self.spec.graph, Some((latest, assignment)), true, &self.storage)?;
+        }
+        self.sweep_sinks();
+        Ok(self.origin.clone())
+    }
+
+    /// For when no task runs: removes the job's unpublished output, but for what its latest checkpoint will publish.
+    pub fn sweep_sinks(&self) {
+        let operators = self.shelf.iter().filter_map(Shelf::latest).flat_map(|it| &it.metadata.operators);
+        let keep: Vec<_> = operators.flat_map(|it| &it.subtasks).flat_map(|part| part.pending.clone()).collect();
+        for operator in &self.spec.graph.job.operators {
+            if let Kind::Sink(sink) = &operator.kind {
+                let swept = tidemill_connectors::sweep_sink(sink, &self.storage, &self.job.to_string(), &keep);
+                self.warn("unpublished output", swept);
+            }
+        }
+    }
+
+    /// Litter is no reason to fail a job.
+    fn warn(&self, what: &str, removed: Result<(), impl std::fmt::Display>) {
+        if let Err(error) = removed {
+            (self.notify)(&format!("warning: {} could not remove {what}: {error}", self.spec.name));
+        }
+    }
+}
