@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use tidemill_frame::BlobsBuf;
 use tidemill_graph::plan::Codec;
 
-use super::{Shape, json, msgpack, utf8};
+use super::{Shape, members, utf8};
 use crate::bad_record::{listed, shown};
 
 const MAX_NAMES: usize = 1 << 16;
@@ -109,23 +109,6 @@ impl Csv {
         }
         row.into_iter().for_each(|text| self.style.write_cell(text.unwrap_or_default(), to));
         Ok(())
-    }
-}
-
-#[inline(always)]
-fn members(
-    value: &[u8],
-    codec: Codec,
-    scratch: &mut Vec<u8>,
-    mut cell: impl FnMut(&[u8], &[u8]),
-) -> Result<Shape, String> {
-    match codec {
-        Codec::Json => json::members(value, cell),
-        Codec::Msgpack => msgpack::members(value, scratch, cell),
-        Codec::Text => {
-            cell(b"", utf8(value)?.as_bytes());
-            Ok(Shape::Unnamed)
-        }
     }
 }
 

@@ -22,7 +22,7 @@ enum Lines {
 
 /// What a value is at its top level.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Shape {
+pub enum Shape {
     /// An object or a map.
     Named,
     Unnamed,
@@ -75,6 +75,24 @@ impl Encoder {
             Err(_) => to.truncate(start),
         }
         encoded
+    }
+}
+
+/// Gives `cell` the name and the text of each member, or of the value itself if it has none. Null has no text.
+#[inline(always)]
+pub fn members(
+    value: &[u8],
+    codec: Codec,
+    scratch: &mut Vec<u8>,
+    mut cell: impl FnMut(&[u8], &[u8]),
+) -> Result<Shape, String> {
+    match codec {
+        Codec::Json => json::members(value, cell),
+        Codec::Msgpack => msgpack::members(value, scratch, cell),
+        Codec::Text => {
+            cell(b"", utf8(value)?.as_bytes());
+            Ok(Shape::Unnamed)
+        }
     }
 }
 

@@ -1,46 +1,79 @@
-//! Folders of files, and standard output, as sinks.
+//! Folders of files, and standard output, as sinks. Every call blocks.
 
 mod files;
+mod partition;
 mod print;
 
 use tidemill_budget::{Account, Reservation};
 use tidemill_frame::{Blobs, Column};
 use tidemill_graph::plan::{self, SinkConnector};
+use tidemill_storage::Storage;
 
 use self::files::Files;
+use self::partition::Partitioner;
 use self::print::Print;
 pub use self::print::before_print;
 use crate::encode::Encoder;
+use crate::store::OutputFolder;
 use crate::{Error, Result, SinkWriter};
 
 /// Lines are passed on once there are this many bytes of them.
 const BUFFER_BYTES: usize = 64 << 10;
+const DEFAULT_OPEN_FILES: u32 = 64;
 
 /// Finds what would stop the sink, before the job reads anything. Makes its folder, and leaves what is there alone.
-pub fn check_sink(spec: &plan::Sink) -> Result<()> {
+pub fn check_sink(spec: &plan::Sink, storage: &Storage) -> Result<()> {
     Encoder::new(&spec.format, spec.codec).map_err(Error::Failed)?;
+    partitioner(spec)?;
     match &spec.connector {
-        SinkConnector::Files { path, .. } => files::check(path),
+        SinkConnector::Files { path, .. } => files::check(&OutputFolder::new(storage, path, "check")?),
         SinkConnector::Print {} => Ok(()),
     }
 }
 
-pub fn sink(spec: &plan::Sink, subtask: u32, memory: &Account) -> Result<Box<dyn SinkWriter>> {
+pub fn sink(
+    spec: &plan::Sink,
+    storage: &Storage,
+    job_id: &str,
+    subtask: u32,
+    memory: &Account,
+) -> Result<Box<dyn SinkWriter>> {
     let encoder = Encoder::new(&spec.format, spec.codec).map_err(Error::Failed)?;
     let output: Box<dyn Output> = match &spec.connector {
-        SinkConnector::Files { path, gzip } => Box::new(Files::new(path, encoder.extension(), *gzip, subtask, memory)?),
+        SinkConnector::Files { path, gzip, max_open_files, .. } => {
+            let folder = OutputFolder::new(storage, path, job_id)?;
+            let max_open = max_open_files.unwrap_or(DEFAULT_OPEN_FILES).max(1) as usize;
+            Box::new(Files::new(folder, encoder.extension(), *gzip, max_open, subtask, memory)?)
+        }
         SinkConnector::Print {} => Box::new(Print::default()),
     };
-    Ok(Box::new(LineWriter { encoder, output, lines: Vec::new(), memory: memory.reservation() }))
+    let (partitioner, memory) = (partitioner(spec)?, memory.reservation());
+    Ok(Box::new(LineWriter { encoder, partitioner, output, subfolder: String::new(), lines: Vec::new(), memory }))
+}
+
+/// Removes what the job has left unpublished in the sink's folder, except the prepared parts in `keep`.
+///
+/// None of the job's writers may be running. Its sinks may share a folder, so `keep` must have the parts of all its
+/// file sinks, from every checkpoint and savepoint that may yet be restored.
+pub fn sweep_sink(spec: &plan::Sink, storage: &Storage, job_id: &str, keep: &[String]) -> Result<()> {
+    match &spec.connector {
+        SinkConnector::Files { path, .. } => files::sweep(&OutputFolder::new(storage, path, job_id)?, keep),
+        SinkConnector::Print {} => Ok(()),
+    }
+}
+
+fn partitioner(spec: &plan::Sink) -> Result<Option<Partitioner>> {
+    let SinkConnector::Files { partition_by, partition_by_time, .. } = &spec.connector else { return Ok(None) };
+    Partitioner::new(partition_by, partition_by_time.as_deref(), spec.codec).map_err(Error::Failed)
 }
 
 /// Where lines go. The methods that end a part are those of [`SinkWriter`].
 trait Output: Send {
     /// `lines` are whole, and not empty. `header` goes before the first of a part.
-    fn write(&mut self, header: &[u8], lines: &[u8]) -> Result<()>;
+    fn write(&mut self, subfolder: &str, header: &[u8], lines: &[u8]) -> Result<()>;
 
-    fn prepare(&mut self) -> Result<Option<String>> {
-        Ok(None)
+    fn prepare(&mut self, _header: &[u8]) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 
     fn commit(&mut self, _prepared: &str) -> Result<()> {
@@ -54,22 +87,40 @@ trait Output: Send {
 
 struct LineWriter {
     encoder: Encoder,
+    partitioner: Option<Partitioner>,
     output: Box<dyn Output>,
+    /// Where `lines` belong.
+    subfolder: String,
     lines: Vec<u8>,
     memory: Reservation,
 }
 
+fn refused(problem: String) -> Error {
+    Error::Failed(format!("cannot write a record: {problem}"))
+}
+
 impl LineWriter {
     fn charge(&mut self) -> Result<()> {
-        Ok(self.memory.resize(self.lines.capacity() + self.encoder.footprint())?)
+        let partitioner = self.partitioner.as_ref().map_or(0, Partitioner::footprint);
+        Ok(self.memory.resize(self.lines.capacity() + self.encoder.footprint() + partitioner)?)
     }
 }
 
 impl SinkWriter for LineWriter {
-    fn write(&mut self, values: Blobs<'_>, _timestamps: Column<'_, i64>) -> Result<()> {
+    fn write(&mut self, values: Blobs<'_>, timestamps: Column<'_, i64>) -> Result<()> {
+        let mut timestamps = timestamps.iter();
         for value in values.iter() {
-            let encoded = self.encoder.encode(value, &mut self.lines);
-            encoded.map_err(|problem| Error::Failed(format!("cannot write a record: {problem}")))?;
+            if let Some(partitioner) = &mut self.partitioner {
+                let subfolder = partitioner.subfolder(value, timestamps.next().unwrap_or(i64::MIN)).map_err(refused)?;
+                if subfolder != self.subfolder {
+                    if !self.lines.is_empty() {
+                        self.output.write(&self.subfolder, self.encoder.header(), &self.lines)?;
+                        self.lines.clear();
+                    }
+                    subfolder.clone_into(&mut self.subfolder);
+                }
+            }
+            self.encoder.encode(value, &mut self.lines).map_err(refused)?;
             if self.lines.len() >= BUFFER_BYTES {
                 self.charge()?;
                 self.flush()?;
@@ -80,7 +131,7 @@ impl SinkWriter for LineWriter {
 
     fn flush(&mut self) -> Result<()> {
         if !self.lines.is_empty() {
-            self.output.write(self.encoder.header(), &self.lines)?;
+            self.output.write(&self.subfolder, self.encoder.header(), &self.lines)?;
             self.lines.clear();
             self.lines.shrink_to(2 * BUFFER_BYTES);
         }
@@ -89,7 +140,7 @@ impl SinkWriter for LineWriter {
 
     fn prepare(&mut self) -> Result<Vec<String>> {
         self.flush()?;
-        Ok(self.output.prepare()?.into_iter().collect())
+        self.output.prepare(self.encoder.header())
     }
 
     fn commit(&mut self, prepared: &str) -> Result<()> {

@@ -20,7 +20,7 @@ pub struct Print {
 }
 
 impl Output for Print {
-    fn write(&mut self, header: &[u8], lines: &[u8]) -> Result<()> {
+    fn write(&mut self, _subfolder: &str, header: &[u8], lines: &[u8]) -> Result<()> {
         let header = if std::mem::replace(&mut self.has_started, true) { &[] } else { header };
         // The lock keeps other subtasks' lines out of these.
         let mut stdout = io::stdout().lock();

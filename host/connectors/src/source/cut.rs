@@ -12,17 +12,19 @@ use super::position::{Origin, Position};
 use super::reader::read_preamble;
 use super::window::Window;
 use super::{LineSource, input};
+use crate::Result;
 use crate::decode::{Csv, Decoder, Format, Framed, Span};
-use crate::{Result, store};
+use crate::store::{self, InputFile};
 
 /// Less than this is not worth a reader of its own. The crate's tests cut everywhere.
 const LEAST_RANGE_BYTES: u64 = if cfg!(test) { 1 } else { 1 << 20 };
 
 /// `share` is how many bytes each reader should get.
-pub fn file(source: &LineSource, path: String, size: u64, share: u64) -> Result<Vec<Position>> {
+pub fn file(source: &LineSource, file: &InputFile, share: u64) -> Result<Vec<Position>> {
+    let (size, unreadable) = (file.size, |error| store::unreadable(&file.path, &error));
     let ranges = size.div_ceil(share.max(1)).min(size / LEAST_RANGE_BYTES);
-    let whole = Position::start(Origin::File { path: path.clone(), size });
-    if ranges < 2 || input::start_of_plain_text(&path).map_err(|it| store::unreadable(&path, &it))?.is_none() {
+    let whole = Position::start(Origin::File(file.clone()));
+    if ranges < 2 || input::start_of_plain_text(&source.storage, file).map_err(unreadable)?.is_none() {
         return Ok(vec![whole]);
     }
     // The last bytes are left alone because the text may be shorter than the file by a byte order mark.
@@ -32,7 +34,7 @@ pub fn file(source: &LineSource, path: String, size: u64, share: u64) -> Result<
         let mut csv = Csv::new(options.clone(), None).map_err(|error| whole.origin.failure(&error))?;
         // No slot is at hand, and the window is bounded by the limit on a record.
         let memory = Budget::new(usize::MAX).account("cutting a file");
-        let mut window = Window::open(&whole, source.limit, &memory, Waker::noop())?;
+        let mut window = Window::open(&source.storage, &whole, source.limit, &memory, Waker::noop())?;
         while !csv.is_ready() {
             if window.is_finished() {
                 return Ok(vec![whole]);

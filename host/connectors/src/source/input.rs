@@ -2,21 +2,20 @@
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::task::Waker;
 
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
+use tidemill_storage::Storage;
 
 use super::pipe::{self, Pipe};
 use super::position::Origin;
-use crate::store;
+use crate::store::{self, Bytes, InputFile};
 
 /// The buffers and tables of gzip and of the decoder.
 const UNPACKING_BYTES: usize = 96 << 10;
-
-pub type Bytes = Box<dyn Read + Send>;
 
 pub struct Input {
     /// Gives `WouldBlock` rather than wait.
@@ -26,42 +25,46 @@ pub struct Input {
     pub footprint: usize,
 }
 
-pub fn open(origin: &Origin, offset: u64, waker: &Waker) -> io::Result<Input> {
+pub fn open(storage: &Storage, origin: &Origin, offset: u64, waker: &Waker) -> io::Result<Input> {
+    static STDIN_IS_TAKEN: AtomicBool = AtomicBool::new(false);
     let piped = |pipe: Pipe| Input {
         text: Box::new(pipe),
         stored_bytes: Some(Arc::default()),
         footprint: pipe::FOOTPRINT + UNPACKING_BYTES,
     };
     match origin {
-        Origin::File { path, .. } => open_file(path, offset),
-        _ if offset > 0 => Err(io::Error::other("a pipe cannot be read again from where it was left. Read a file")),
+        Origin::File(file) => open_file(storage, file, offset),
         Origin::Pipe { path } => {
             let path = path.clone();
-            Pipe::spawn(move || text(&path, store::read_from(&path, 0)?), waker).map(piped)
+            Pipe::spawn(move || text(&path, store::open_pipe(&path)?), waker).map(piped)
         }
+        Origin::Stdin if STDIN_IS_TAKEN.swap(true, Relaxed) => Err(io::Error::other(
+            "what was read before the job restarted cannot be read again. Read a file, or do not restart the job",
+        )),
         Origin::Stdin => Pipe::spawn(|| text("", Box::new(io::stdin())), waker).map(piped),
     }
 }
 
-fn open_file(path: &str, offset: u64) -> io::Result<Input> {
-    if let Some(start) = start_of_plain_text(path)? {
-        return Ok(Input { text: store::read_from(path, start + offset)?, stored_bytes: None, footprint: 0 });
+fn open_file(storage: &Storage, file: &InputFile, offset: u64) -> io::Result<Input> {
+    if let Some(start) = start_of_plain_text(storage, file)? {
+        let text = file.read(storage, start.saturating_add(offset)..u64::MAX)?;
+        return Ok(Input { text, stored_bytes: None, footprint: file.read_ahead() });
     }
     let taken = Arc::<AtomicU64>::default();
-    let mut text = text(path, Box::new(Counted(store::read_from(path, 0)?, taken.clone())))?;
+    let mut text = text(&file.path, Box::new(Counted(file.read(storage, 0..u64::MAX)?, taken.clone())))?;
     if io::copy(&mut text.by_ref().take(offset), &mut io::sink())? < offset {
         return Err(store::shrunk());
     }
-    Ok(Input { text, stored_bytes: Some(taken), footprint: UNPACKING_BYTES })
+    Ok(Input { text, stored_bytes: Some(taken), footprint: file.read_ahead() + UNPACKING_BYTES })
 }
 
 /// Where the text starts, if the file holds it byte for byte and so can be entered anywhere.
-pub fn start_of_plain_text(path: &str) -> io::Result<Option<u64>> {
-    if is_gzip(path) {
+pub fn start_of_plain_text(storage: &Storage, file: &InputFile) -> io::Result<Option<u64>> {
+    if is_gzip(&file.path) {
         return Ok(None);
     }
     let mut start = Vec::new();
-    store::read_from(path, 0)?.take(3).read_to_end(&mut start)?;
+    file.read(storage, 0..3)?.read_to_end(&mut start)?;
     let (encoding, mark) = Encoding::for_bom(&start).unwrap_or((UTF_8, 0));
     Ok((encoding == UTF_8).then_some(mark as u64))
 }

@@ -5,7 +5,7 @@ use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::task::Waker;
 use std::thread;
 
-use super::input::Bytes;
+use crate::store::Bytes;
 
 const CHUNK_BYTES: usize = 64 << 10;
 const QUEUED_CHUNKS: usize = 4;

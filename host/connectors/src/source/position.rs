@@ -1,16 +1,18 @@
 //! Where a split stands. Checkpoints keep this, so a change to it needs a new version.
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::decode::HeaderState;
+use crate::store::InputFile;
 use crate::{Error, Result, Split};
 
-const VERSION: u32 = 1;
+pub const VERSION: u32 = 1;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Origin {
-    File { path: String, size: u64 },
+    File(InputFile),
     Pipe { path: String },
     Stdin,
 }
@@ -36,7 +38,7 @@ pub struct Position {
 impl Origin {
     pub fn name(&self) -> &str {
         match self {
-            Self::File { path, .. } | Self::Pipe { path } => path,
+            Self::File(InputFile { path, .. }) | Self::Pipe { path } => path,
             Self::Stdin => "standard input",
         }
     }
@@ -60,21 +62,6 @@ impl Position {
         }
     }
 
-    pub fn parse(json: &str) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-        let damaged = |error| Error::Failed(format!("a saved position in the input is damaged: {error}"));
-        match serde_json::from_str::<Versioned>(json).map_err(damaged)?.version {
-            VERSION => serde_json::from_str(json).map_err(damaged),
-            other => Err(Error::Failed(format!(
-                "a saved position in the input has version {other}, and this Tidemill reads version {VERSION}. \
-                 Use the release that saved it"
-            ))),
-        }
-    }
-
     /// The split, when its file has not been opened.
     pub fn unread(&self) -> Split {
         self.split(self.offset)
@@ -83,9 +70,25 @@ impl Position {
     /// The split, when the first `stored_bytes` of its file are behind it.
     pub fn split(&self, stored_bytes: u64) -> Split {
         let size = match self.origin {
-            Origin::File { size, .. } => Some(self.end.unwrap_or(size).saturating_sub(stored_bytes)),
+            Origin::File(InputFile { size, .. }) => Some(self.end.unwrap_or(size).saturating_sub(stored_bytes)),
             Origin::Pipe { .. } | Origin::Stdin => None,
         };
         Split { position: serde_json::to_string(self).expect("a position is plain data"), size }
+    }
+}
+
+/// Reads the position of a reader or of a watcher.
+pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    let damaged = |error| Error::Failed(format!("a saved position in the input is damaged: {error}"));
+    match serde_json::from_str::<Versioned>(json).map_err(damaged)?.version {
+        VERSION => serde_json::from_str(json).map_err(damaged),
+        other => Err(Error::Failed(format!(
+            "a saved position in the input has version {other}, and this Tidemill reads version {VERSION}. \
+                 Use the release that saved it"
+        ))),
     }
 }

@@ -156,7 +156,7 @@ impl<D: Decoder> Reader<D> {
 
     fn count_to_first_line(&self) -> Result<u64> {
         let start = Position::start(self.opened.origin.clone());
-        let mut window = Window::open(&start, self.window.limit, &self.account, Waker::noop())?;
+        let mut window = Window::open(&self.window.storage, &start, self.window.limit, &self.account, Waker::noop())?;
         let mut line = 1;
         while window.offset() <= self.opened.first_offset && !window.is_finished() {
             line = window.lines + 1;

@@ -7,15 +7,18 @@ use std::task::Waker;
 
 use memchr::memchr2;
 use tidemill_budget::{Account, Reservation};
+use tidemill_storage::Storage;
 
 use super::input::{self, Input};
 use super::position::{Origin, Position};
+use crate::Result;
 use crate::decode::{Span, line};
-use crate::{Result, store};
+use crate::store::{self, InputFile};
 
 const USUAL_BYTES: usize = 128 << 10;
 
 pub struct Window {
+    pub storage: Storage,
     input: Input,
     name: String,
     buffer: Vec<u8>,
@@ -35,18 +38,19 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn open(position: &Position, limit: usize, memory: &Account, waker: &Waker) -> Result<Self> {
+    pub fn open(storage: &Storage, position: &Position, limit: usize, memory: &Account, waker: &Waker) -> Result<Self> {
         let name = position.origin.name().to_owned();
-        let input =
-            input::open(&position.origin, position.offset, waker).map_err(|it| store::unreadable(&name, &it))?;
+        let input = input::open(storage, &position.origin, position.offset, waker)
+            .map_err(|it| store::unreadable(&name, &it))?;
         let size = match position.origin {
-            Origin::File { size, .. } if input.stored_bytes.is_none() => {
+            Origin::File(InputFile { size, .. }) if input.stored_bytes.is_none() => {
                 size.saturating_sub(position.offset).saturating_add(64).min(USUAL_BYTES as u64) as usize
             }
             _ => USUAL_BYTES,
         };
         Ok(Self {
             memory: memory.reserve(size + input.footprint)?,
+            storage: storage.clone(),
             input,
             name,
             buffer: vec![0; size],

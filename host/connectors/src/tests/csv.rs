@@ -123,7 +123,7 @@ fn rows_fill_every_shape_of_type() {
 
 #[test]
 fn a_format_that_cannot_give_the_type_is_refused() {
-    let refusal = |format, of| crate::source(&spec(Path::new("none"), format, &of)).err().unwrap();
+    let refusal = |format, of| crate::source(&spec(Path::new("none"), format, &of), storage()).err().unwrap();
     assert_says(refusal(json!({"text": {}}), flight()), "one string a line");
     assert_says(refusal(json!({"csv": {"header": false}}), json!({"map": "string"})), "no keys");
     assert_says(refusal(json!({"csv": {"delimiter": "\""}}), flight()), "cannot be a CSV delimiter");

@@ -58,7 +58,7 @@ fn a_line_without_end_is_refused_at_once_in_bounded_memory() {
     packed.extend(gzip(b"\nafter\n"));
     fs::write(&path, &packed).unwrap();
 
-    let source = crate::source(&text(&path)).unwrap();
+    let source = crate::source(&text(&path), storage()).unwrap();
     let memory = Budget::new(2 << 20).account("the source");
     let mut reader = source.open(&source.splits(1).unwrap()[0].position, &memory, Waker::noop()).unwrap();
     let mut batch = SourceBatch::default();
@@ -84,7 +84,7 @@ fn the_limit_is_exact_and_batches_stay_small() {
     assert_eq!((&outcome.lines, outcome.bad[0].line), (&vec![1, 3], 2));
 
     fs::write(&file, format!("{}\n{}", "x".repeat(1 << 20), "\n".repeat(1 << 20))).unwrap();
-    let source = crate::source(&text(&file)).unwrap();
+    let source = crate::source(&text(&file), storage()).unwrap();
     let mut reader = source.open(&source.splits(1).unwrap()[0].position, &memory(), Waker::noop()).unwrap();
     let (mut batch, mut read, mut records) = (SourceBatch::default(), Read::More, 0);
     while read != Read::End {
@@ -99,7 +99,7 @@ fn the_limit_is_exact_and_batches_stay_small() {
 fn a_position_that_no_longer_fits_is_refused() {
     let file = tempfile::NamedTempFile::new().unwrap();
     fs::write(&file, "one\ntwo\n").unwrap();
-    let source = crate::source(&text(&file)).unwrap();
+    let source = crate::source(&text(&file), storage()).unwrap();
     let open = |position: &str| source.open(position, &memory(), Waker::noop());
     let mut reader = open(&source.splits(1).unwrap()[0].position).unwrap();
     reader.read(1, &mut SourceBatch::default()).unwrap();
@@ -110,7 +110,53 @@ fn a_position_that_no_longer_fits_is_refused() {
     fs::write(&file, "1\n").unwrap();
     assert_says(open(&left.position).err().unwrap(), "has become shorter");
     file.close().unwrap();
-    assert_says(open(&left.position).err().unwrap(), "does not exist");
+    assert_says(open(&left.position).err().unwrap(), "has gone");
+}
+
+#[test]
+fn a_file_may_grow_but_not_change_unless_it_is_to_be_skipped() {
+    let root = tempfile::tempdir().unwrap();
+    let path = root.path().join("in.txt");
+    let lines = "line\n".repeat(100_000);
+    fs::write(&path, &lines).unwrap();
+    let position = crate::source(&text(&path), storage()).unwrap().splits(1).unwrap().remove(0).position;
+    let count = |skip_missing_files, meanwhile: &dyn Fn()| -> Result<usize> {
+        let connector = plan::SourceConnector::Files { path: "moved".into(), watch_interval: None, skip_missing_files };
+        let source = crate::source(&plan::Source { connector, ..text("") }, storage())?;
+        let (mut reader, mut batch) = (source.open(&position, &memory(), Waker::noop())?, SourceBatch::default());
+        let mut records = 0;
+        meanwhile();
+        while reader.read(1000, &mut batch)? != Read::End {
+            records += batch.records;
+        }
+        Ok(records + batch.records)
+    };
+    fs::write(&path, format!("{lines}more\n")).unwrap();
+    assert_eq!(count(false, &|| ()).unwrap(), 100_001);
+    for changed in [format!("LINE{}", &lines[4..]), format!("{}x{}", &lines[..9000], &lines[9000..])] {
+        fs::write(&path, changed).unwrap();
+        assert_says(count(false, &|| ()).unwrap_err(), "in.txt: it has changed since the job listed it");
+        assert_eq!(count(true, &|| ()).unwrap(), 0);
+    }
+    for skips in [false, true] {
+        fs::write(&path, &lines).unwrap();
+        match count(skips, &|| fs::write(&path, "").unwrap()) {
+            Ok(records) => assert!(skips && records == 0),
+            Err(error) => assert!(!skips && error.to_string().contains("has become shorter")),
+        }
+    }
+    fs::remove_file(&path).unwrap();
+    assert_eq!(count(true, &|| ()).unwrap(), 0);
+}
+
+#[test]
+fn positions_are_absolute() {
+    for path in ["Cargo.toml", "./Cargo.t*"] {
+        let split = crate::source(&text(path), storage()).unwrap().splits(1).unwrap().remove(0);
+        let position: Value = serde_json::from_str(&split.position).unwrap();
+        assert_eq!(position["origin"]["file"]["path"], json!(std::path::absolute("Cargo.toml").unwrap()));
+    }
+    assert_says(read(&text("gs://bucket/x")).unwrap_err(), "'gs' is not a known kind of storage");
 }
 
 #[test]
@@ -125,7 +171,7 @@ fn a_named_pipe_delivers_each_line_as_it_comes() {
     let path = root.path().join("pipe");
     assert!(std::process::Command::new("mkfifo").arg(&path).status().unwrap().success());
     let (signal, woken) = mpsc::channel();
-    let source = crate::source(&text(&path)).unwrap();
+    let source = crate::source(&text(&path), storage()).unwrap();
     let split = source.splits(4).unwrap().remove(0);
     let mut reader = source.open(&split.position, &memory(), &Arc::new(Signal(signal)).into()).unwrap();
     assert!(split.size.is_none() && !reader.seeks());

@@ -3,19 +3,31 @@
 mod csv;
 mod files;
 mod json;
+mod partitions;
 mod properties;
 mod sinks;
+mod watching;
 
 use std::io::Write;
 use std::path::Path;
+use std::sync::LazyLock;
 use std::task::Waker;
 
 use serde_json::{Value, json};
 use tidemill_budget::{Account, Budget};
 use tidemill_frame::{Blobs, Column, Number};
 use tidemill_graph::plan::{self, Type};
+use tidemill_storage::{S3Options, Storage};
+use tokio::runtime::Runtime;
 
 use crate::{BadRecord, Read, Result, SourceBatch};
+
+/// S3 is tested end to end, on a real server.
+fn storage() -> &'static Storage {
+    static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+    static STORAGE: LazyLock<Storage> = LazyLock::new(|| Storage::new(S3Options::default(), RUNTIME.handle().clone()));
+    &STORAGE
+}
 
 fn memory() -> Account {
     Budget::new(64 << 20).account("the test")
@@ -63,7 +75,7 @@ impl Outcome {
 }
 
 fn read_with(spec: &plan::Source, readers: u32, batch_size: usize, reopen: bool) -> Result<Outcome> {
-    let (source, memory) = (crate::source(spec)?, memory());
+    let (source, memory) = (crate::source(spec, storage())?, memory());
     let (mut outcome, mut batch) = (Outcome::default(), SourceBatch::default());
     for split in source.splits(readers)? {
         let mut reader = source.open(&split.position, &memory, Waker::noop())?;

@@ -71,7 +71,7 @@ fn a_file_of_many_buffers_is_cut_evenly_and_read_exactly() {
     for (name, bytes, ranges) in [("a.csv.gz", gzip(&contents), 1), ("wide.csv", utf16, 1), ("a.csv", contents, 3)] {
         std::fs::write(root.path().join(name), &bytes).unwrap();
         let spec = spec(&root.path().join(name), json!({"csv": {}}), &json!({"tuple": [int(), "string"]}));
-        let splits = crate::source(&spec).unwrap().splits(3).unwrap();
+        let splits = crate::source(&spec, storage()).unwrap().splits(3).unwrap();
         assert_eq!(splits.len(), ranges);
         assert!(splits.iter().all(|split| split.size.unwrap() > bytes.len() as u64 / 6));
         assert!(read_with(&spec, 3, 5000, true).unwrap() == expected, "{name}");

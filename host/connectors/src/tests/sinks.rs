@@ -10,14 +10,14 @@ fn sink_spec(folder: &Path, format: &Value, codec: &str, gzip: bool) -> plan::Si
     serde_json::from_value(json!({"connector": connector, "format": format, "codec": codec})).unwrap()
 }
 
-fn write(writer: &mut dyn SinkWriter, values: &[impl AsRef<[u8]>]) -> Result<()> {
+pub fn write(writer: &mut dyn SinkWriter, values: &[impl AsRef<[u8]>]) -> Result<()> {
     let mut blobs = BlobsBuf::default();
     values.iter().for_each(|value| _ = blobs.push(value.as_ref()));
     writer.write(blobs.view(), Column::parse(&[]).unwrap())
 }
 
 fn publish(spec: &plan::Sink, values: &[impl AsRef<[u8]>]) -> Result<()> {
-    let mut writer = crate::sink(spec, 0, &memory())?;
+    let mut writer = crate::sink(spec, storage(), "job", 0, &memory())?;
     write(&mut *writer, values)?;
     writer.prepare()?.iter().try_for_each(|part| writer.commit(part))
 }
@@ -135,8 +135,8 @@ fn parts_appear_only_on_commit_which_can_be_repeated() {
     let root = tempfile::tempdir().unwrap();
     let folder = root.path().join("new/out");
     let spec = sink_spec(&folder, &json!({"csv": {"header": true}}), "json", false);
-    crate::check_sink(&spec).unwrap();
-    let open = || crate::sink(&spec, 3, &memory()).unwrap();
+    crate::check_sink(&spec, storage()).unwrap();
+    let open = || crate::sink(&spec, storage(), "job", 3, &memory()).unwrap();
     let mut writer = open();
     assert!(writer.prepare().unwrap().is_empty() && names(&folder).is_empty());
 
@@ -145,7 +145,7 @@ fn parts_appear_only_on_commit_which_can_be_repeated() {
         writer.prepare().unwrap().remove(0)
     };
     let [first, second, aborted] = [r#"{"n":1}"#, r#"{"n":2}"#, r#"{"n":3}"#].map(&mut prepare);
-    write(&mut *writer, &[r#"{"n":4}"#]).unwrap();
+    write(&mut *writer, &[r#"{"n":4}"#; 40_000]).unwrap();
     writer.flush().unwrap();
     assert_eq!(names(&folder).iter().filter(|it| it.starts_with(".part-") && it.ends_with(".inprogress")).count(), 4);
     drop(writer);
@@ -163,11 +163,61 @@ fn parts_appear_only_on_commit_which_can_be_repeated() {
     let contents: Vec<_> = published.iter().map(|name| fs::read_to_string(folder.join(name)).unwrap()).collect();
     assert_eq!(contents, ["n\n1\n", "n\n2\n"]);
 
-    crate::check_sink(&spec).unwrap();
+    crate::check_sink(&spec, storage()).unwrap();
     (0..2).for_each(|_| publish(&spec, &[r#"{"n":5}"#]).unwrap());
     assert_eq!(names(&folder).len(), 4);
     let blocked = sink_spec(&folder.join(&published[0]), &json!({"text": {}}), "text", false);
-    assert_says(crate::check_sink(&blocked).unwrap_err(), "a file is in the way");
+    assert_says(crate::check_sink(&blocked, storage()).unwrap_err(), "a file is in the way");
+}
+
+#[test]
+fn a_commit_may_race_with_another_but_never_publishes_a_damaged_part() {
+    let folder = tempfile::tempdir().unwrap();
+    let spec = sink_spec(folder.path(), &json!({"text": {}}), "text", false);
+    let open = || crate::sink(&spec, storage(), "job", 0, &memory()).unwrap();
+    let prepare = |value: &str| {
+        let mut writer = open();
+        write(&mut *writer, &[value]).unwrap();
+        writer.prepare().unwrap().remove(0)
+    };
+    let parts: Vec<_> = (0..20).map(|_| prepare("x")).collect();
+    std::thread::scope(|scope| {
+        for _ in 0..3 {
+            scope.spawn(|| parts.iter().try_for_each(|part| open().commit(part)).unwrap());
+        }
+    });
+    assert_eq!(names(folder.path()).iter().map(|name| &name[..5]).collect::<Vec<_>>(), ["part-"; 20]);
+
+    let part = prepare("whole");
+    let note: Value = serde_json::from_str(&part).unwrap();
+    let (draft, location) = (note["draft"]["file"].as_str().unwrap(), note["location"].as_str().unwrap());
+    assert_eq!(note, json!({"version": 1, "location": location, "size": 6, "draft": {"file": draft}}));
+    fs::write(draft, "who").unwrap();
+    assert_says(open().commit(&part).unwrap_err(), &format!("{draft} has 3 bytes, and should have 6"));
+    fs::remove_file(draft).unwrap();
+    assert_says(open().commit(&part).unwrap_err(), &format!("{draft} has vanished"));
+    fs::write(location, "who").unwrap();
+    assert_says(open().commit(&part).unwrap_err(), "has 3 bytes rather than 6");
+    fs::write(location, "").unwrap();
+    open().commit(&part).unwrap();
+    assert_says(open().commit(&part.replace("\"version\":1", "\"version\":2")).unwrap_err(), "from a later release");
+}
+
+#[test]
+fn a_sweep_takes_only_what_its_job_no_longer_needs() {
+    let folder = tempfile::tempdir().unwrap();
+    let spec = sink_spec(folder.path(), &json!({"text": {}}), "text", false);
+    let open = |job| crate::sink(&spec, storage(), job, 0, &memory()).unwrap();
+    let [published, kept, litter, foreign] = ["mine", "mine", "mine", "other"].map(|job| {
+        let mut writer = open(job);
+        write(&mut *writer, &["x"]).unwrap();
+        writer.prepare().unwrap().remove(0)
+    });
+    open("mine").commit(&published).unwrap();
+    crate::sweep_sink(&spec, storage(), "mine", std::slice::from_ref(&kept)).unwrap();
+    assert_eq!(names(folder.path()).len(), 3);
+    assert_says(open("mine").commit(&litter).unwrap_err(), "has vanished");
+    [published, kept, foreign].iter().try_for_each(|part| open("heir").commit(part)).unwrap();
 }
 
 #[test]

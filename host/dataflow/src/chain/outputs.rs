@@ -71,7 +71,8 @@ impl Outputs {
         let mut outputs = Vec::new();
         for &operator in &vertex.operators {
             if let Kind::Sink(sink) = &graph.job.operators[operator].kind {
-                let writer = tidemill_connectors::sink(sink, task.subtask, buffers).map_err(|it| at(it, operator))?;
+                let writer = tidemill_connectors::sink(sink, &task.storage, &task.job_id, task.subtask, buffers);
+                let writer = writer.map_err(|it| at(it, operator))?;
                 let pending =
                     task.restored(operator).iter().flat_map(|it| &it.pending).map(|it| (0, it.clone())).collect();
                 let target = Target::Sink(Sink { writer, prepared: pending, unsaved: 0 });

@@ -20,13 +20,25 @@ pub struct Source {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "kebab-case", deny_unknown_fields)]
 pub enum SourceConnector {
-    /// A file, a folder or a glob. A name that ends in `.gz` is unpacked.
+    /// A file, a folder or a glob, on a disk or at `s3://`. A name that ends in `.gz` is unpacked.
     Files {
         path: String,
+        /// The milliseconds between looks for new files. Without it the files are listed once, and the source ends.
+        watch_interval: Option<i64>,
+        /// Whether to go on without a file that has gone or changed since it was listed.
+        #[serde(default)]
+        skip_missing_files: bool,
     },
     Stdin {},
+}
+
+impl SourceConnector {
+    /// With every option at its default.
+    pub fn files(path: String) -> Self {
+        Self::Files { path, watch_interval: None, skip_missing_files: false }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -49,15 +61,29 @@ pub struct Sink {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", deny_unknown_fields)]
+#[serde(rename_all = "kebab-case", rename_all_fields = "kebab-case", deny_unknown_fields)]
 pub enum SinkConnector {
-    /// A folder of `part-*` files.
+    /// A folder of `part-*` files, on a disk or at `s3://`.
     Files {
         path: String,
         #[serde(default)]
         gzip: bool,
+        /// Fields that each give a level of subfolders, such as `origin=EWR`.
+        #[serde(default)]
+        partition_by: Vec<String>,
+        /// Subfolders above those, by event time in UTC, such as `date=%Y-%m-%d/hour=%H`.
+        partition_by_time: Option<String>,
+        /// For each subtask. By default 64.
+        max_open_files: Option<u32>,
     },
     Print {},
+}
+
+impl SinkConnector {
+    /// With every option at its default.
+    pub fn files(path: String) -> Self {
+        Self::Files { path, gzip: false, partition_by: Vec::new(), partition_by_time: None, max_open_files: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,10 +3,14 @@
 use std::collections::HashSet;
 
 use super::{Check, name};
-use crate::plan::{Assigner, Codec, Contents, Kind, State, StateKind, Stored, Type, Window};
+use crate::plan::{
+    Assigner, Codec, Contents, Kind, Sink, SinkConnector, SourceConnector, State, StateKind, Stored, Type, Window,
+};
 
 const MAX_RECORD_BYTES: u64 = 16 << 20;
 const MAX_WINDOWS_PER_ROW: u64 = 10_000;
+const MAX_PARTITION_FIELDS: usize = 16;
+const MAX_OPEN_FILES: u32 = 1_024;
 const MAX_STATES: usize = 255;
 const MAX_TYPE_DEPTH: usize = 32;
 const MAX_TYPE_PARTS: usize = 10_000;
@@ -20,6 +24,9 @@ pub fn check(kind: &Kind) -> Check {
                     "limits its records to {bytes} bytes. Choose from 1 byte to {} MiB",
                     MAX_RECORD_BYTES >> 20
                 );
+            }
+            if let SourceConnector::Files { watch_interval: Some(interval), .. } = source.connector {
+                positive("a watch interval", interval)?;
             }
             rate(source.rate)?;
             value_type(&source.record)
@@ -43,8 +50,28 @@ pub fn check(kind: &Kind) -> Check {
             value_type(&join.key)?;
             join.rows.iter().try_for_each(rows)
         }
-        Kind::Sink(_) => Ok(()),
+        Kind::Sink(it) => sink(it),
     }
+}
+
+fn sink(sink: &Sink) -> Check {
+    let SinkConnector::Files { partition_by, partition_by_time, max_open_files, .. } = &sink.connector else {
+        return Ok(());
+    };
+    let count = partition_by.len();
+    require!(count <= MAX_PARTITION_FIELDS, "partitions by {count} fields. Choose at most {MAX_PARTITION_FIELDS}");
+    require!(
+        count == 0 || sink.codec != Codec::Text,
+        "partitions by a field, but writes plain strings, which have none. Write records"
+    );
+    for (index, field) in partition_by.iter().enumerate() {
+        name("a partition field with a name", Some(field))?;
+        require!(!partition_by[..index].contains(field), "partitions by '{field}' twice. Name it once");
+    }
+    name("a time pattern", partition_by_time.as_deref())?;
+    let Some(open) = *max_open_files else { return Ok(()) };
+    require!((1..=MAX_OPEN_FILES).contains(&open), "keeps up to {open} files open. Choose from 1 to {MAX_OPEN_FILES}");
+    Ok(())
 }
 
 fn window(window: &Window) -> Check {

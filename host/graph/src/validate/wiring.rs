@@ -2,7 +2,9 @@
 
 use super::Check;
 use crate::lineage;
-use crate::plan::{Assigner, Contents, Input, Job, Kind, OnBadRecord, Operator, Partitioning, Process, TimeDomain};
+use crate::plan::{
+    Assigner, Contents, Input, Job, Kind, OnBadRecord, Operator, Partitioning, Process, Sink, SinkConnector, TimeDomain,
+};
 
 pub fn inputs(operator: &Operator, earlier: &[Operator]) -> Check {
     let Operator { kind, inputs, .. } = operator;
@@ -65,6 +67,9 @@ pub fn event_time(job: &Job, operator: &Operator, timed: &[bool]) -> Check {
         }
         Kind::IntervalJoin(_) => "is an interval join",
         Kind::Process(process) if expires_by_event_time(process) => "has state that expires by event time",
+        Kind::Sink(Sink { connector: SinkConnector::Files { partition_by_time: Some(_), .. }, .. }) => {
+            "partitions its files by time"
+        }
         _ => return Ok(()),
     };
     for input in operator.inputs.iter().filter(|input| !input.is_broadcast_port()) {

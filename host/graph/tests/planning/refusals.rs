@@ -105,3 +105,17 @@ fn a_wait_for_a_broadcast_must_be_able_to_end() {
     refused(&[waiting(inputs(0))], "'src' feeds both inputs");
     plan(&[source("src"), clock(0), source("rules"), waiting(inputs(2))]).unwrap();
 }
+
+#[test]
+fn file_options() {
+    let files = |from: usize, options: Value| {
+        let connector = json!({"files": options.with("path", "out")});
+        [sink("out", json!([from])).with("kind/sink/connector", connector).with("kind/sink/codec", "json")]
+    };
+    refused(&files(0, json!({"partition-by-time": "%F"})), "partitions its files by time, but records from 'src'");
+    refused(&files(1, json!({"partition-by": ["a", "a"]})), "partitions by 'a' twice");
+    refused(&files(1, json!({"partition-by": ["a"]})).map(|it| it.with("kind/sink/codec", "text")), "plain strings");
+    refused(&files(1, json!({"max-open-files": 0})), "from 1 to 1024");
+    let watching = json!({"files": {"path": "in", "watch-interval": 0}});
+    refused(&[source("s").with("kind/source/connector", watching)], "a watch interval of 0");
+}

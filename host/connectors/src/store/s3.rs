@@ -1,0 +1,213 @@
+//! Listing and reading objects, and the requests of an upload.
+
+use std::io::{self, ErrorKind, Read};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Buf;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use object_store::aws::AmazonS3;
+use object_store::multipart::{MultipartStore, PartId};
+use object_store::path::Path;
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutPayload};
+use tidemill_storage::{Storage, split_s3};
+use tokio::runtime::Handle;
+
+use super::{AskedFor, Bytes, Entry, IfNone, InputFile, WILDCARDS, found, invalid_glob, is_hidden, lost};
+use crate::{Error, Result};
+
+/// The HTTP client's buffer, and the chunk in hand.
+pub const READ_AHEAD_BYTES: usize = 1 << 20;
+/// Tidying up must not hold up a job that is ending, even if S3 is out of reach.
+const TIDYING_TIME: Duration = Duration::from_secs(5);
+
+/// A key or a prefix in a bucket.
+#[derive(Clone)]
+pub struct Object {
+    bucket: Arc<AmazonS3>,
+    bucket_name: String,
+    key: Path,
+    runtime: Handle,
+}
+
+fn io_error(error: object_store::Error) -> io::Error {
+    match error {
+        object_store::Error::NotFound { source, .. } => io::Error::new(ErrorKind::NotFound, source),
+        object_store::Error::Generic { source, .. } => io::Error::other(source),
+        other => io::Error::other(other),
+    }
+}
+
+impl Object {
+    pub fn at(storage: &Storage, location: &str) -> io::Result<Self> {
+        let named = split_s3(location).filter(|(bucket, _)| !bucket.is_empty());
+        let (bucket, key) = named.ok_or_else(|| io::Error::other("it names no bucket. Give s3://BUCKET/..."))?;
+        Ok(Self {
+            bucket: storage.bucket(bucket).map_err(io::Error::other)?,
+            bucket_name: bucket.into(),
+            key: Path::parse(key).map_err(io::Error::other)?,
+            runtime: storage.runtime().clone(),
+        })
+    }
+
+    fn wait<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> io::Result<T> {
+        self.runtime.block_on(request).map_err(io_error)
+    }
+
+    fn tidy(&self, request: impl Future<Output = object_store::Result<()>>) -> io::Result<()> {
+        let answer = self.runtime.block_on(async { tokio::time::timeout(TIDYING_TIME, request).await })?;
+        found(answer.map_err(io_error)).map(drop)
+    }
+
+    fn entry(&self, object: ObjectMeta) -> Entry {
+        let location = format!("s3://{}/{}", self.bucket_name, object.location);
+        Entry { location, size: Some(object.size), modified: None, etag: object.e_tag }
+    }
+
+    pub fn head(&self) -> io::Result<Option<Entry>> {
+        Ok(found(self.wait(self.bucket.head(&self.key)))?.map(|object| self.entry(object)))
+    }
+
+    /// The objects at any depth below this prefix whose keys, without it, are `wanted`.
+    pub fn below(&self, wanted: impl Fn(&str) -> bool) -> io::Result<Vec<Entry>> {
+        let is_wanted = |object: &ObjectMeta| {
+            let rest = object.location.as_ref().strip_prefix(self.key.as_ref());
+            std::future::ready(rest.is_some_and(|rest| wanted(rest.trim_start_matches('/'))))
+        };
+        self.wait(self.bucket.list(Some(&self.key)).try_filter(is_wanted).map_ok(|it| self.entry(it)).try_collect())
+    }
+
+    pub fn get(&self) -> io::Result<bytes::Bytes> {
+        self.wait(async { self.bucket.get(&self.key).await?.bytes().await })
+    }
+
+    pub fn put(&self, contents: Vec<u8>) -> io::Result<()> {
+        self.wait(self.bucket.put(&self.key, contents.into())).map(drop)
+    }
+
+    pub fn delete(&self) -> io::Result<()> {
+        self.tidy(self.bucket.delete(&self.key))
+    }
+
+    pub fn begin_upload(&self) -> io::Result<String> {
+        self.wait(self.bucket.create_multipart(&self.key))
+    }
+
+    pub fn upload_part(&self, id: &String, index: usize, part: PutPayload) -> io::Result<String> {
+        Ok(self.wait(self.bucket.put_part(&self.key, id, index, part))?.content_id)
+    }
+
+    pub fn complete_upload(&self, id: &String, parts: &[String]) -> io::Result<()> {
+        let parts = parts.iter().map(|part| PartId { content_id: part.clone() }).collect();
+        self.wait(self.bucket.complete_multipart(&self.key, id, parts)).map(drop)
+    }
+
+    pub fn abort_upload(&self, id: &String) -> io::Result<()> {
+        self.tidy(self.bucket.abort_multipart(&self.key, id))
+    }
+}
+
+pub fn list(storage: &Storage, location: &str, if_none: IfNone) -> Result<Vec<Entry>> {
+    let failed = |error| Error::Failed(format!("cannot list {location}: {error}"));
+    let object = Object::at(storage, location).map_err(failed)?;
+    if !location.ends_with('/')
+        && !object.key.as_ref().is_empty()
+        && let Some(entry) = object.head().map_err(failed)?.filter(|entry| entry.size != Some(0))
+    {
+        return Ok(vec![entry]);
+    }
+    let mut entries = object.below(|rest| !rest.split('/').any(is_hidden)).map_err(failed)?;
+    let key = object.key.as_ref();
+    if let Some(wildcard) = key.find(WILDCARDS).filter(|_| entries.is_empty()) {
+        let (prefix, pattern) = key.split_at(key[..wildcard].rfind('/').map_or(0, |slash| slash + 1));
+        let matches = matcher(pattern).map_err(|error| invalid_glob(location, &error))?;
+        let prefix = Object::at(storage, &format!("s3://{}/{prefix}", object.bucket_name));
+        entries = prefix.and_then(|prefix| prefix.below(matches)).map_err(failed)?;
+    }
+    if entries.is_empty() && if_none == IfNone::Fail && object.head().ok().flatten().is_none() {
+        return Err(Error::Failed(format!("no object is at, below or matched by {location}. Check the location")));
+    }
+    // Consoles make empty objects to stand for folders, and they have no records anyway.
+    entries.retain(|entry| entry.size != Some(0));
+    Ok(entries)
+}
+
+/// As on a disk, a glob that matches a folder stands for what is in it and not hidden.
+fn matcher(glob: &str) -> std::result::Result<impl Fn(&str) -> bool, glob::PatternError> {
+    let (pattern, asked_for) = (glob::Pattern::new(glob)?, AskedFor::new(glob));
+    let options = glob::MatchOptions { require_literal_separator: true, ..glob::MatchOptions::new() };
+    Ok(move |key: &str| {
+        let ends = key.match_indices('/').map(|(slash, _)| slash).chain([key.len()]);
+        ends.map(|end| key.split_at(end)).any(|(matched, inside)| {
+            pattern.matches_with(matched, options) && asked_for.allows(matched) && !inside.split('/').any(is_hidden)
+        })
+    })
+}
+
+pub fn read(storage: &Storage, file: &InputFile, range: Range<u64>) -> io::Result<Bytes> {
+    Ok(Box::new(Download {
+        object: Object::at(storage, &file.path)?,
+        etag: file.fingerprint.clone(),
+        wanted: range.start..range.end.min(file.size),
+        body: None,
+        chunk: bytes::Bytes::new(),
+    }))
+}
+
+/// One response that is taken as it is needed, so no more is read ahead than the connection holds.
+struct Download {
+    object: Object,
+    etag: Option<String>,
+    /// What is yet to be received.
+    wanted: Range<u64>,
+    body: Option<BoxStream<'static, object_store::Result<bytes::Bytes>>>,
+    chunk: bytes::Bytes,
+}
+
+impl Download {
+    async fn next_chunk(&mut self) -> object_store::Result<Option<bytes::Bytes>> {
+        if let Some(body) = &mut self.body
+            && let Some(Ok(chunk)) = body.next().await
+        {
+            return Ok(Some(chunk));
+        }
+        // The client retries only early in a response, and a server drops one that backpressure leaves idle.
+        let range = Some(self.wanted.clone().into());
+        let options = GetOptions { range, if_match: self.etag.clone(), ..GetOptions::default() };
+        let response = self.object.bucket.get_opts(&self.object.key, options).await?;
+        self.body.insert(response.into_stream()).try_next().await
+    }
+}
+
+impl Read for Download {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.chunk.is_empty() && !self.wanted.is_empty() {
+            self.chunk = match self.object.runtime.clone().block_on(self.next_chunk()) {
+                Ok(chunk) => chunk.ok_or_else(|| io::Error::other("the server sent none of it"))?,
+                Err(object_store::Error::NotFound { .. }) => return Err(lost("has gone")),
+                Err(object_store::Error::Precondition { .. }) => return Err(lost("has changed")),
+                Err(error) => return Err(io_error(error)),
+            };
+            self.wanted.start += self.chunk.len() as u64;
+        }
+        (&mut self.chunk).reader().read(buffer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_glob_matches_keys_as_it_would_files() {
+        let keys = ["a.csv", "b.txt", "d/a.csv", "d/e/a.csv", "d/.a.csv", "_d/a.csv"];
+        let matched = |glob| {
+            let matches = super::matcher(glob).unwrap();
+            keys.into_iter().filter(|key| matches(key)).collect::<Vec<_>>()
+        };
+        assert_eq!(matched("*.csv"), ["a.csv"]);
+        assert_eq!(matched("**/*.csv"), ["a.csv", "d/a.csv", "d/e/a.csv"]);
+        assert_eq!(matched("[d]"), ["d/a.csv", "d/e/a.csv"]);
+        assert_eq!(matched("_*/*"), ["_d/a.csv"]);
+    }
+}
