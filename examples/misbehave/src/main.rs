@@ -36,7 +36,7 @@ fn main(env: &Env, args: Args) {
             numbers.for_each(move |_| hoard.push(black_box(vec![1_u8; 1 << 20]))).name("hog");
         }
         Mode::Spin => {
-            numbers.for_each(|number| (number..).cycle().for_each(|n| _ = black_box(n))).name("spin");
+            numbers.for_each(|_| while black_box(true) {}).name("spin");
         }
         Mode::Sleep => {
             numbers.for_each(|_| std::thread::sleep(Duration::from_hours(24))).name("sleep");

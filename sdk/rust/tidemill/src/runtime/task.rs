@@ -113,7 +113,7 @@ impl Task {
         for step in input.steps() {
             match step.op {
                 op::WATERMARK => self.head_clock.set(step.time),
-                ..op::RESTORE => head.borrow_mut().step(step, input),
+                op::RECORD..op::RESTORE => head.borrow_mut().step(step, input),
                 op::RESTORE => run_as(step.cell, || {
                     self.operators[&step.cell].borrow_mut().restore(step.port, input.saved(step.value));
                 }),
