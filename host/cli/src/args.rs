@@ -9,6 +9,7 @@ use tidemill_graph::MAX_PARALLELISM;
 use tidemill_protocol::JobId;
 
 use crate::config::Config;
+use crate::inspect::InspectArgs;
 
 pub const COMPILE: &str = "compile-component";
 
@@ -93,6 +94,8 @@ pub enum Command {
     },
     /// End a job at once, without a savepoint
     Cancel(Target),
+    /// Show what a savepoint or checkpoint holds
+    Inspect(InspectArgs),
     #[command(name = COMPILE, hide = true)]
     Compile,
 }

@@ -4,6 +4,7 @@ mod args;
 mod client;
 mod config;
 mod control;
+mod inspect;
 mod job;
 mod plan;
 mod progress;
@@ -51,6 +52,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Checkpoint(target) => control::checkpoint(&target)?,
         Command::Stop { target, savepoint_path, drain } => control::stop(&target, savepoint_path.as_deref(), drain)?,
         Command::Cancel(target) => control::cancel(&target)?,
+        Command::Inspect(args) => inspect::inspect(&args)?,
         Command::Build { dir, output } => build(&dir, output.as_deref())?,
         Command::New { dir, lang } => {
             tidemill_build::new_project(&dir, lang.into())?;

@@ -7,6 +7,7 @@ mod msgpack;
 use tidemill_graph::plan::{Codec, Format};
 
 use self::csv::Csv;
+pub use self::msgpack::write_json as msgpack_to_json;
 use crate::decode::{delimiter_byte, write_string};
 
 pub struct Encoder {
