@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use tidemill_graph::plan::{Kind, State, StateKind};
+use tidemill_graph::plan::{Kind, State, StateKind, TimeDomain};
 use tidemill_graph::{JobGraph, Subtask};
 use tidemill_state::groups_of;
 
@@ -248,8 +248,23 @@ fn moves(old: &Kind, new: &Kind) -> Vec<Option<StateMove>> {
 
 fn check(old: &OperatorState, new: &Kind) -> std::result::Result<(), String> {
     compatibility::check(&old.kind, new)?;
+    check_new_ttls(old, new)?;
     let mut earlier = old.earlier.iter().map(|kind| compatibility::check(kind, new));
     earlier.try_for_each(|verdict| verdict.map_err(|reason| format!("for values from an earlier version, {reason}")))
+}
+
+/// A new TTL in event time starts at the watermark. With none, all that it covers would expire at once.
+fn check_new_ttls(old: &OperatorState, new: &Kind) -> std::result::Result<(), String> {
+    let restamped = moves(&old.kind, new).into_iter().flatten().filter(|moved| moved.restamp);
+    let mut restamped = restamped.map(|moved| &states(new)[usize::from(moved.to)]);
+    let timeless = old.subtasks.iter().any(|part| part.watermark.is_none_or(|watermark| watermark == i64::MIN));
+    match restamped.find(|state| timeless && state.ttl.is_some_and(|ttl| ttl.time == TimeDomain::Event)) {
+        Some(State { name, .. }) => Err(format!(
+            "the state '{name}' has gained a TTL in event time, and the snapshot has no watermark to count it from. \
+             Add the TTL from a savepoint of the running job, without draining it"
+        )),
+        None => Ok(()),
+    }
 }
 
 /// Whether anything would be lost with it. A source with nothing left would read all of its input again.
