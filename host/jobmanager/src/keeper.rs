@@ -124,9 +124,22 @@ impl Keeper {
     pub fn sweep_sinks(&self) {
         let operators = self.shelf.iter().filter_map(Shelf::latest).flat_map(|it| &it.metadata.operators);
         let keep: Vec<_> = operators.flat_map(|it| &it.subtasks).flat_map(|part| part.pending.clone()).collect();
+        self.sweep_sinks_of(self.job, &keep);
+    }
+
+    /// Removes what earlier runs left that were killed before their first checkpoint.
+    pub fn sweep_abandoned(&self) {
+        let Some(jobs) = self.shelf.as_ref().map(|shelf| shelf.folder().parent()) else { return };
+        for (job, mut shelf) in shelf::abandoned(&jobs) {
+            self.sweep_sinks_of(job, &[]);
+            self.warn("the files of a run without a checkpoint", shelf.close());
+        }
+    }
+
+    fn sweep_sinks_of(&self, job: JobId, keep: &[String]) {
         for operator in &self.spec.graph.job.operators {
             if let Kind::Sink(sink) = &operator.kind {
-                let swept = tidemill_connectors::sweep_sink(sink, &self.storage, &self.job.to_string(), &keep);
+                let swept = tidemill_connectors::sweep_sink(sink, &self.storage, &job.to_string(), keep);
                 self.warn("unpublished output", swept);
             }
         }

@@ -2,8 +2,10 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::fs::{self, File, TryLockError};
+use std::path::Path;
 use std::time::Duration;
 
+use tidemill_protocol::JobId;
 use tidemill_snapshot::{METADATA, Run, SHARED, Snapshot, checkpoint_folder, checkpoint_number};
 use tidemill_storage::Folder;
 
@@ -22,8 +24,11 @@ impl Claim {
     pub fn new(folder: Folder) -> Result<Self, Error> {
         let location = folder.location();
         let lock = || {
-            let file =
-                fs::create_dir_all(&location).and_then(|()| File::open(&location)).map_err(TryLockError::Error)?;
+            // Held so that a folder that is being made is never taken for abandoned.
+            let _jobs = open_durably(&folder.parent())
+                .and_then(|jobs| jobs.lock().map(|()| jobs))
+                .map_err(TryLockError::Error)?;
+            let file = open_durably(&folder).map_err(TryLockError::Error)?;
             file.try_lock().map(|()| file)
         };
         match folder.is_local().then(lock).transpose() {
@@ -32,6 +37,28 @@ impl Claim {
             Err(TryLockError::Error(cause)) => Err(Error::CheckpointFolder { folder: location, cause }),
         }
     }
+}
+
+/// Makes the folder if need be, so that it outlasts a power cut.
+fn open_durably(folder: &Folder) -> std::io::Result<File> {
+    let location = folder.location();
+    let missing = Path::new(&location).ancestors().take_while(|it| !it.exists()).count();
+    fs::create_dir_all(&location)?;
+    Path::new(&location).ancestors().skip(1).take(missing).try_for_each(|holder| File::open(holder)?.sync_all())?;
+    File::open(location)
+}
+
+/// The jobs in a checkpoint folder that died before their first checkpoint, which nobody can resume to clear up.
+/// On S3 they cannot be told from jobs that are starting.
+pub fn abandoned(jobs: &Folder) -> impl Iterator<Item = (JobId, Shelf)> {
+    let names = jobs.is_local().then(|| jobs.list().ok()).flatten().unwrap_or_default().folders;
+    names.into_iter().filter_map(|name| {
+        let (id, folder) = (name.parse().ok()?, jobs.child(&name));
+        // Asked before the claim too, which would stand in the way of a job that is being resumed.
+        Snapshot::latest(&folder).ok().filter(Option::is_none)?;
+        let (shelf, _) = Shelf::open(Claim::new(folder).ok()?, 1).ok()?;
+        shelf.latest().is_none().then_some((id, shelf))
+    })
 }
 
 pub struct Shelf {

@@ -11,7 +11,7 @@ use tidemill_storage::Storage;
 
 use crate::keeper::Keeper;
 use crate::machine::{Origin, Restored, Submission};
-use crate::shelf::{Claim, Shelf};
+use crate::shelf::{self, Claim, Shelf};
 use crate::{CheckpointTiming, Error, Notify, RestartStrategy, Restore, splits};
 
 /// How a job keeps its state, and gets over failures.
@@ -78,8 +78,11 @@ pub fn prepare(
     let keeper =
         Keeper { job: id, spec: spec.clone(), storage: storage.clone(), shelf, origin, notify: notify.clone() };
     if takes_over {
+        // Its output is about to be published, and the run that wrote it may have died before it was durable.
+        keeper.shelf.iter().filter_map(Shelf::latest).try_for_each(shelf::write)?;
         keeper.sweep_sinks();
     }
+    keeper.sweep_abandoned();
     Ok((submission, keeper))
 }
 

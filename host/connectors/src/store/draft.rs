@@ -169,6 +169,11 @@ impl Draft {
         self.send_part(1)?;
         if let (Body::File(file), Hidden::File(path)) = (&self.body, &self.staged.draft) {
             file.sync_all()?;
+            // Now a restart can still write it again, which it cannot once a checkpoint counts on it.
+            let (size, written) = (file.metadata()?.len(), self.staged.size);
+            if size != written {
+                return Err(io::Error::other(format!("{} has {size} bytes of the {written} written", path.display())));
+            }
             path.parent().map_or(Ok(()), sync)?;
         }
         Ok(self.staged)

@@ -67,6 +67,9 @@ pub(crate) trait Backend: Send + Sync {
 }
 
 pub(crate) fn open(options: &BackendOptions) -> Result<Box<dyn Backend>> {
+    // A job that was killed may go on with the other backend.
+    #[cfg(feature = "rocksdb")]
+    scratch::sweep(&options.scratch);
     match options.kind {
         BackendKind::HashMap => Ok(Box::new(Memory::default())),
         #[cfg(feature = "rocksdb")]

@@ -9,7 +9,18 @@ use tempfile::TempDir;
 const PREFIX: &str = "tidemill-state-";
 const LOCK: &str = "in-use";
 
-/// Is removed when dropped, or else by the next one that is made beside it.
+/// Removes the working folders whose process has gone.
+pub(super) fn sweep(parent: &Path) {
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        let is_ours = entry.file_name().to_str().is_some_and(|name| name.starts_with(PREFIX));
+        if is_ours && File::open(entry.path().join(LOCK)).is_ok_and(|lock| lock.try_lock().is_ok()) {
+            // It may be another user's, or another task may be removing it too.
+            _ = fs::remove_dir_all(entry.path());
+        }
+    }
+}
+
+/// Is removed when dropped, or else by a [`sweep`].
 pub(super) struct ScratchFolder {
     folder: TempDir,
     _lock: File,
@@ -18,13 +29,6 @@ pub(super) struct ScratchFolder {
 impl ScratchFolder {
     pub(super) fn new(parent: &Path) -> io::Result<Self> {
         fs::create_dir_all(parent)?;
-        for entry in fs::read_dir(parent)?.flatten() {
-            let is_ours = entry.file_name().to_str().is_some_and(|name| name.starts_with(PREFIX));
-            if is_ours && File::open(entry.path().join(LOCK)).is_ok_and(|lock| lock.try_lock().is_ok()) {
-                // It may be another user's, or another task may be removing it too.
-                _ = fs::remove_dir_all(entry.path());
-            }
-        }
         let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(parent)?;
         // The lock is held before it has the name that others look for.
         let lock = tempfile::NamedTempFile::new_in(&folder)?;
@@ -48,7 +52,7 @@ mod tests {
         let ScratchFolder { folder, _lock: lock } = ScratchFolder::new(parent.path()).unwrap();
         let orphan = folder.keep();
         drop(lock);
-        ScratchFolder::new(parent.path()).unwrap();
+        sweep(parent.path());
         assert!(live.path().exists() && !orphan.exists());
     }
 }
