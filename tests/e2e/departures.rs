@@ -13,7 +13,7 @@ use crate::support::{Running, root, sorted_lines, tidemill};
 
 in_every_language!(the_year_equals_flinks, the_default_run_prints_the_week);
 
-fn data(name: &str) -> PathBuf {
+pub fn data(name: &str) -> PathBuf {
     root().join("tests/data").join(name)
 }
 
@@ -21,12 +21,12 @@ fn unzipped(name: &str) -> String {
     read_to_string(GzDecoder::new(File::open(data(name)).unwrap())).unwrap()
 }
 
-fn flinks_hours() -> Vec<String> {
+pub fn flinks_hours() -> Vec<String> {
     sorted_lines(&unzipped("departures-2013.hourly.csv.gz"))
 }
 
 /// The rows whose hour had ended 60 minutes before the latest row ahead of them.
-fn late_rows() -> Vec<String> {
+pub fn late_rows() -> Vec<String> {
     let mut late = Vec::new();
     let mut highest = 0;
     for row in unzipped("departures-2013.csv.gz").lines().skip(1) {

@@ -2,11 +2,20 @@
 
 mod cli;
 mod conformance;
+mod crashes;
 mod departures;
 mod examples;
+mod faults;
 mod files;
+mod minio;
 mod model;
 mod plans;
 mod projects;
+mod recovery;
 mod rust_sdk;
+mod s3;
+mod savepoints;
+mod state;
+mod stateful;
 mod support;
+mod upgrades;

@@ -19,6 +19,7 @@ macro_rules! scenarios {
         $(fn $test(language: Language) {
             agrees_with_the_model(language, &stringify!($test).replace('_', "-"));
         })*
+        pub const SCENARIOS: &[&str] = &[$(stringify!($test)),*];
         in_every_language!($($test,)* refuses_invalid_arguments);
     };
 }
@@ -60,6 +61,14 @@ fn agrees_with_the_model(language: Language, scenario: &str) {
         }
     }
     assert!(lines_compared > 0, "these seeds test nothing");
+}
+
+/// The input, the arguments without `--windows` and the sorted output of a case with thousands of rows.
+pub fn large_case(scenario: &str, seed: u64) -> (String, String, Vec<String>) {
+    let large = (seed * 100..).map(|seed| random::case(scenario, seed)).filter(|case| case.rows.len() > 1000);
+    let mut solved = large.map(|case| (rules::expected(&case.args, &case.rows), case));
+    let (expected, case) = solved.find(|(expected, _)| expected.len() > 100).unwrap();
+    (render(&case.rows), case.args.split("--windows").next().unwrap().to_owned(), expected)
 }
 
 fn seeds(language: Language) -> Range<u64> {
