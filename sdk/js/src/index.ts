@@ -2,7 +2,15 @@ export type { Args, ArgSchemas } from "./api/args.js";
 export { Count, EndOfInput, Session, Sliding, Tumbling, Watermarks } from "./api/assigners.js";
 export type { Assigner, WatermarkOptions } from "./api/assigners.js";
 export { Files, Print, Stdin } from "./api/connectors.js";
-export type { BadRecord, CsvOptions, ReadOptions, Readable, Writable, WriteOptions } from "./api/connectors.js";
+export type {
+  BadRecord,
+  CsvOptions,
+  FileReadOptions,
+  ReadOptions,
+  Readable,
+  Writable,
+  WriteOptions,
+} from "./api/connectors.js";
 export { SideOutput } from "./api/functions.js";
 export type {
   Aggregate,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar, overload
 
 from ._functions import SideOutput
+from ._time import Duration, span
 
 if TYPE_CHECKING:
     from typing_extensions import TypeForm
@@ -66,22 +67,57 @@ def _csv(delimiter: str | None, header: bool | None) -> dict[str, Any]:
     return {"csv": {"delimiter": delimiter, "header": header}}
 
 
-def _file_source(path: Path) -> dict[str, Any]:
-    return {"files": {"path": os.fspath(path)}}
+class FileSource(Readable[T]):
+    """Files to read."""
+
+    def __init__(self, path: Path, form: dict[str, Any], hint: Any) -> None:
+        self._reading: dict[str, Any] = {"path": os.fspath(path)}
+        Readable.__init__(self, {"files": self._reading}, form, hint)
+
+    def watch(self, interval: Duration) -> Self:
+        """Looks for new files at this interval, and never ends."""
+        self._reading["watch-interval"] = span(interval)
+        return self
+
+    def skip_missing_files(self) -> Self:
+        """Goes on without a file that is gone or has changed since it was listed, where otherwise the job fails."""
+        self._reading["skip-missing-files"] = True
+        return self
+
+
+class FileSink(Writable):
+    """A folder to write."""
+
+    def __init__(self, path: Path, form: dict[str, Any], gzip: bool) -> None:
+        self._writing: dict[str, Any] = {"path": os.fspath(path), "gzip": gzip}
+        Writable.__init__(self, {"files": self._writing}, form)
+
+    def partition_by(self, *fields: str) -> Self:
+        """Writes into a level of subfolders for each field, such as `origin=EWR`."""
+        self._writing["partition-by"] = list(fields)
+        return self
+
+    def partition_by_time(self, pattern: str) -> Self:
+        """Writes into subfolders by event time in UTC, such as `date=%Y-%m-%d/hour=%H`, above those of fields."""
+        self._writing["partition-by-time"] = pattern
+        return self
+
+    def max_open_files(self, count: int) -> Self:
+        """The most files that each subtask keeps open. By default 64."""
+        self._writing["max-open-files"] = count
+        return self
 
 
 def _files(path: Path, form: dict[str, Any], hint: Any, gzip: bool) -> Any:
-    if hint is None:
-        return Writable({"files": {"path": os.fspath(path), "gzip": gzip}}, form)
-    return Readable(_file_source(path), form, hint)
+    return FileSink(path, form, gzip) if hint is None else FileSource(path, form, hint)
 
 
-class TextFiles(Readable[str], Writable):
+class TextFiles(FileSource[str], FileSink):
     """Lines of text, to read or to write."""
 
     def __init__(self, path: Path, gzip: bool) -> None:
-        Readable.__init__(self, _file_source(path), {"text": {}}, str)
-        Writable.__init__(self, {"files": {"path": os.fspath(path), "gzip": gzip}}, {"text": {}})
+        FileSource.__init__(self, path, {"text": {}}, str)
+        FileSink.__init__(self, path, {"text": {}}, gzip)
 
 
 class Files:
@@ -91,12 +127,12 @@ class Files:
     @staticmethod
     def csv(
         path: Path, type: "TypeForm[T]", *, delimiter: str | None = None, header: bool | None = None
-    ) -> Readable[T]: ...
+    ) -> FileSource[T]: ...
     @overload
     @staticmethod
     def csv(
         path: Path, *, delimiter: str | None = None, header: bool | None = None, gzip: bool = False
-    ) -> Writable: ...
+    ) -> FileSink: ...
     @staticmethod
     def csv(
         path: Path, type: Any = None, *, delimiter: str | None = None, header: bool | None = None, gzip: bool = False
@@ -106,10 +142,10 @@ class Files:
 
     @overload
     @staticmethod
-    def json_lines(path: Path, type: "TypeForm[T]") -> Readable[T]: ...
+    def json_lines(path: Path, type: "TypeForm[T]") -> FileSource[T]: ...
     @overload
     @staticmethod
-    def json_lines(path: Path, *, gzip: bool = False) -> Writable: ...
+    def json_lines(path: Path, *, gzip: bool = False) -> FileSink: ...
     @staticmethod
     def json_lines(path: Path, type: Any = None, *, gzip: bool = False) -> Any:
         """A JSON value a line."""

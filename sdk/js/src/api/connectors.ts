@@ -2,6 +2,7 @@
 
 import { checkOptions } from "../graph.js";
 import { checkSchema, describe, Schema, t, type Infer } from "../schema.js";
+import { checkOptionalDuration, type Duration } from "../time.js";
 import type { SideOutput } from "./functions.js";
 
 export const BAD_RECORD = t.record({
@@ -31,8 +32,21 @@ export interface ReadOptions {
   deadLettersTo?: SideOutput<BadRecord>;
 }
 
+export interface FileReadOptions extends ReadOptions {
+  /** Looks for new files at this interval, and never ends. */
+  watch?: Duration;
+  /** By default a file that is gone or has changed since it was listed fails the job. */
+  skipMissingFiles?: boolean;
+}
+
 export interface WriteOptions {
   gzip?: boolean;
+  /** Fields that each give a level of subfolders, such as `origin=EWR`. */
+  partitionBy?: readonly string[];
+  /** Subfolders above those, by event time in UTC, such as `date=%Y-%m-%d/hour=%H`. */
+  partitionByTime?: string;
+  /** For each subtask. By default 64. */
+  maxOpenFiles?: number;
 }
 
 /** What `env.read` takes. */
@@ -48,11 +62,13 @@ export interface Writable {
   sink(): Record<string, unknown>;
 }
 
-type Options = CsvOptions & ReadOptions & WriteOptions;
+type Options = CsvOptions & FileReadOptions & WriteOptions;
 type Format = "csv" | "json-lines" | "text";
 type Place = { path: string } | "stdin" | "print";
 
 const READ_OPTIONS = ["rate", "maxRecordBytes", "skipBadRecords", "deadLettersTo"];
+const FILE_READ_OPTIONS = [...READ_OPTIONS, "watch", "skipMissingFiles"];
+const WRITE_OPTIONS = ["gzip", "partitionBy", "partitionByTime", "maxOpenFiles"];
 
 class Connector<T> implements Readable<T>, Writable {
   private readonly schema: Schema<T> | undefined;
@@ -78,10 +94,12 @@ class Connector<T> implements Readable<T>, Writable {
 
   source(): { kind: Record<string, unknown>; tags: object[] } {
     if (this.place === "print") throw new TypeError("Print cannot be read: use Files or Stdin");
-    const { rate, maxRecordBytes, skipBadRecords, deadLettersTo } = this.checked(READ_OPTIONS);
+    const known = this.place === "stdin" ? READ_OPTIONS : FILE_READ_OPTIONS;
+    const { rate, maxRecordBytes, skipBadRecords, deadLettersTo, watch, skipMissingFiles } = this.checked(known);
     if (skipBadRecords && deadLettersTo) throw new TypeError("give skipBadRecords or deadLettersTo, not both");
+    const files = { "watch-interval": checkOptionalDuration(watch, "watch"), "skip-missing-files": skipMissingFiles };
     const source = {
-      connector: this.place === "stdin" ? { stdin: {} } : { files: this.place },
+      connector: this.place === "stdin" ? { stdin: {} } : { files: { ...this.place, ...files } },
       format: this.formatPlan(),
       type: describe(this.type),
       "on-bad-record": deadLettersTo ? "dead-letter" : skipBadRecords ? "skip" : "fail",
@@ -93,8 +111,14 @@ class Connector<T> implements Readable<T>, Writable {
 
   sink(): Record<string, unknown> {
     if (this.place === "stdin") throw new TypeError("Stdin cannot be written: use Files or Print");
-    const { gzip } = this.checked(this.place === "print" ? [] : ["gzip"]);
-    const connector = this.place === "print" ? { print: {} } : { files: { ...this.place, gzip } };
+    const options = this.checked(this.place === "print" ? [] : WRITE_OPTIONS);
+    const files = {
+      gzip: options.gzip,
+      "partition-by": options.partitionBy,
+      "partition-by-time": options.partitionByTime,
+      "max-open-files": options.maxOpenFiles,
+    };
+    const connector = this.place === "print" ? { print: {} } : { files: { ...this.place, ...files } };
     return { sink: { connector, format: this.formatPlan(), codec: "json" } };
   }
 
@@ -109,14 +133,14 @@ class Connector<T> implements Readable<T>, Writable {
 }
 
 export interface Files {
-  csv<T>(path: string, type: Schema<T>, options?: CsvOptions & ReadOptions): Readable<T>;
+  csv<T>(path: string, type: Schema<T>, options?: CsvOptions & FileReadOptions): Readable<T>;
   csv(path: string, options?: CsvOptions & WriteOptions): Writable;
-  jsonLines<T>(path: string, type: Schema<T>, options?: ReadOptions): Readable<T>;
-  jsonLines(path: string, options?: ReadOptions & WriteOptions): Readable<unknown> & Writable;
-  text(path: string, options?: ReadOptions & WriteOptions): Readable<string> & Writable;
+  jsonLines<T>(path: string, type: Schema<T>, options?: FileReadOptions): Readable<T>;
+  jsonLines(path: string, options?: FileReadOptions & WriteOptions): Readable<unknown> & Writable;
+  text(path: string, options?: FileReadOptions & WriteOptions): Readable<string> & Writable;
 }
 
-/** A source reads a file, a folder or a glob. A sink writes `part-*` files in a folder. */
+/** A source reads a file, a folder or a glob. A sink writes `part-*` files in a folder. Either may be on S3. */
 export const Files: Files = {
   csv: <T>(path: string, type?: Schema<T> | Options, options?: Options) =>
     new Connector({ path }, "csv", type, options),

@@ -2,7 +2,9 @@
 
 use clap::{Parser, ValueEnum};
 use serde::{Deserialize, Serialize};
-use tidemill::{BadRecord, Connector, Env, Files, Print, Readable, Record, SideOutput, Stdin, Stream, Timestamp};
+use tidemill::{
+    BadRecord, Connector, Env, Files, Millis, Print, Readable, Record, SideOutput, Stdin, Stream, Timestamp, Watermarks,
+};
 
 #[derive(Parser)]
 struct Args {
@@ -22,6 +24,19 @@ struct Args {
     max_record_bytes: Option<u64>,
     #[arg(long)]
     rate: Option<f64>,
+    /// The milliseconds between looks for new files
+    #[arg(long)]
+    watch: Option<i64>,
+    #[arg(long)]
+    skip_missing_files: bool,
+    #[arg(long)]
+    gzip: bool,
+    #[arg(long)]
+    partition_by: Vec<String>,
+    #[arg(long)]
+    partition_by_time: Option<String>,
+    #[arg(long)]
+    max_open_files: Option<u32>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -51,15 +66,37 @@ const BAD: SideOutput<BadRecord> = SideOutput::new("bad");
 
 #[tidemill::main]
 fn main(env: &Env, args: Args) {
-    let row_as_text = |row: Row| serde_json::to_string(&row).expect("a row is JSON");
+    let rows = |mut rows: Stream<Row>| {
+        if args.partition_by_time.is_some() {
+            rows = rows.event_time(|row| row.at, Watermarks::lag(Millis(0))).id("at");
+        }
+        write(rows, |row| serde_json::to_string(&row).expect("a row is JSON"), &args);
+    };
     match (args.from, args.input.as_str()) {
-        (Format::Csv, "-") => write(read(env, Stdin::csv(), &args), row_as_text, &args),
-        (Format::Csv, path) => write(read(env, Files::csv(path), &args), row_as_text, &args),
-        (Format::JsonLines, "-") => write(read(env, Stdin::json_lines(), &args), row_as_text, &args),
-        (Format::JsonLines, path) => write(read(env, Files::json_lines(path), &args), row_as_text, &args),
+        (Format::Csv, "-") => rows(read(env, Stdin::csv(), &args)),
+        (Format::Csv, path) => rows(read(env, source(Files::csv(path), &args), &args)),
+        (Format::JsonLines, "-") => rows(read(env, Stdin::json_lines(), &args)),
+        (Format::JsonLines, path) => rows(read(env, source(Files::json_lines(path), &args), &args)),
         (Format::Text, "-") => write(read(env, Stdin::text(), &args), |line| line, &args),
-        (Format::Text, path) => write(read(env, Files::text(path), &args), |line| line, &args),
+        (Format::Text, path) => write(read(env, source(Files::text(path), &args), &args), |line| line, &args),
     }
+}
+
+fn source<T: Record>(mut files: Connector<T, Files>, args: &Args) -> Connector<T, Files> {
+    if let Some(interval) = args.watch {
+        files = files.watch(Millis(interval));
+    }
+    if args.skip_missing_files { files.skip_missing_files() } else { files }
+}
+
+fn sink<T: Record>(mut files: Connector<T, Files>, args: &Args) -> Connector<T, Files> {
+    if let Some(pattern) = &args.partition_by_time {
+        files = files.partition_by_time(pattern);
+    }
+    if let Some(count) = args.max_open_files {
+        files = files.max_open_files(count);
+    }
+    if args.gzip { files.gzip() } else { files }.partition_by(&args.partition_by)
 }
 
 fn read<T: Record>(env: &Env, mut from: Connector<T, impl Readable>, args: &Args) -> Stream<T> {
@@ -82,13 +119,13 @@ fn read<T: Record>(env: &Env, mut from: Connector<T, impl Readable>, args: &Args
 }
 
 fn write<T: Record>(records: Stream<T>, as_text: fn(T) -> String, args: &Args) {
-    let sink = match (args.to, &args.output) {
-        (Format::Csv, Some(output)) => records.write(Files::csv(output)),
+    let written = match (args.to, &args.output) {
+        (Format::Csv, Some(output)) => records.write(sink(Files::csv(output), args)),
         (Format::Csv, None) => records.write(Print::csv()),
-        (Format::JsonLines, Some(output)) => records.write(Files::json_lines(output)),
+        (Format::JsonLines, Some(output)) => records.write(sink(Files::json_lines(output), args)),
         (Format::JsonLines, None) => records.write(Print::json_lines()),
-        (Format::Text, Some(output)) => records.map(as_text).write(Files::text(output)),
+        (Format::Text, Some(output)) => records.map(as_text).write(sink(Files::text(output), args)),
         (Format::Text, None) => records.map(as_text).write(Print::text()),
     };
-    sink.id("output");
+    written.id("output");
 }

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use crate::codec::stored;
 use crate::codec::trace::Type;
-use crate::{Record, SideOutput};
+use crate::{Millis, Record, SideOutput};
 
 /// Files, to read or write.
 ///
 /// A source's path is a file, a folder or a glob, and a name that ends in `.gz` is unpacked. A sink's path is a
-/// folder, which gets `part-*` files.
+/// folder, which gets `part-*` files. Either may be `s3://BUCKET/...`.
 pub struct Files;
 
 /// Standard input, to read.
@@ -129,8 +129,16 @@ impl<T: Record, Kind: sealed::Kind> Connector<T, Kind> {
     }
 
     #[track_caller]
+    fn refuse(&self, options: &[&str], owners: &str) {
+        if let Some(option) = options.iter().find(|option| self.place.get(option).is_some()) {
+            panic!("the option {option} is only for {owners}");
+        }
+    }
+
+    #[track_caller]
     pub(crate) fn source_plan(self, record: &Type) -> Value {
         assert!(self.place.get("gzip").is_none(), "`gzip` is for sinks: a source unpacks any file named *.gz");
+        self.refuse(&["partition-by", "partition-by-time", "max-open-files"], "sinks");
         let mut plan = self.reading;
         plan["connector"] = json!({Kind::NAME: self.place});
         plan["format"] = json!({self.format: self.format_options});
@@ -142,6 +150,7 @@ impl<T: Record, Kind: sealed::Kind> Connector<T, Kind> {
     #[track_caller]
     pub(crate) fn sink_plan(self) -> (Value, fn(&T, &mut Vec<u8>)) {
         assert!(self.reading == json!({}), "a sink was given options that only a source has: {}", self.reading);
+        self.refuse(&["watch-interval", "skip-missing-files"], "sources");
         let (codec, encode): (_, fn(&T, &mut Vec<u8>)) = match self.format {
             "csv" => ("msgpack", stored::encode),
             "text" if TypeId::of::<T>() == TypeId::of::<String>() => ("text", stored::encode_text),
@@ -182,6 +191,36 @@ impl<T: Record> Connector<T, Files> {
     /// Compresses the files that a sink writes.
     pub fn gzip(mut self) -> Self {
         self.place["gzip"] = json!(true);
+        self
+    }
+
+    /// Has a source look for new files at this interval, and never end.
+    pub fn watch(mut self, interval: impl Into<Millis>) -> Self {
+        self.place["watch-interval"] = json!(interval.into().0);
+        self
+    }
+
+    /// Has a source go on without a file that is gone or has changed since it was listed. By default the job fails.
+    pub fn skip_missing_files(mut self) -> Self {
+        self.place["skip-missing-files"] = json!(true);
+        self
+    }
+
+    /// Has a sink write into a level of subfolders for each of these fields, such as `origin=EWR`.
+    pub fn partition_by(mut self, fields: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.place["partition-by"] = fields.into_iter().map(Into::<String>::into).collect();
+        self
+    }
+
+    /// Has a sink write into subfolders by event time in UTC, such as `date=%Y-%m-%d/hour=%H`, above those of fields.
+    pub fn partition_by_time(mut self, pattern: impl Into<String>) -> Self {
+        self.place["partition-by-time"] = json!(pattern.into());
+        self
+    }
+
+    /// The most files that each subtask of a sink keeps open. By default 64.
+    pub fn max_open_files(mut self, count: u32) -> Self {
+        self.place["max-open-files"] = json!(count);
         self
     }
 }
