@@ -86,11 +86,13 @@ impl<T: Tally> Tallies<T> {
         Ok(())
     }
 
+    #[inline]
+    pub(super) fn is_full(&self, store: &Store) -> bool {
+        store.spills_beyond().is_some_and(|memory| self.table.bytes_in_use() + self.heap_bytes > memory / CACHE_SHARE)
+    }
+
     pub(super) fn evict_if_full(&mut self, store: &mut Store) -> Result<()> {
-        if store
-            .spills_beyond()
-            .is_some_and(|memory| self.table.bytes_in_use() + self.heap_bytes > memory / CACHE_SHARE)
-        {
+        if self.is_full(store) {
             self.save(store, false)?;
             self.table.evict_all();
             self.heap_bytes = 0;

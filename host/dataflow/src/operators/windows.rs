@@ -272,7 +272,8 @@ impl Head for Windows {
         self.time.watermark = watermark;
         while let Some(timer) = self.timers.take_due(&mut self.contents.keyed.store, watermark)? {
             self.on_timer(chain, &timer)?;
-            if chain.steps.is_full() {
+            // A timer that only moves to its session's later end adds no step, but does bring the key into memory.
+            if chain.steps.is_full() || self.sessions.is_full(&self.contents.keyed.store) {
                 self.run_steps(chain)?;
             }
         }
