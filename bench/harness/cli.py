@@ -12,26 +12,29 @@ from harness.session import Session
 
 def main() -> int:
     modules = {
-        found.name: importlib.import_module(f"benchmarks.{found.name}")
+        found.name.replace("_", "-"): importlib.import_module(f"benchmarks.{found.name}")
         for found in pkgutil.iter_modules([str(CHECKOUT / "bench/benchmarks")])
     }
     parser = argparse.ArgumentParser(
         prog="bench/run",
         description="Measures Tidemill beside Apache Flink, and checks that their outputs agree.",
-        epilog="benchmarks:\n" + "\n".join(f"  {name:12}{module.__doc__}" for name, module in modules.items()),
+        epilog="benchmarks:\n" + "\n".join(f"  {name:14}{module.__doc__}" for name, module in modules.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="*", metavar="NAME", help="the benchmarks to run (default: all)")
     parser.add_argument("--runs", type=int, default=3, metavar="N", help="report the median of N runs (default: 3)")
+    parser.add_argument("--scale", type=float, default=1, metavar="X", help="scale the checkpoint benchmarks' input")
     args = parser.parse_args()
+    if not 0 < args.scale <= 100:
+        parser.error("--scale must be above 0 and at most 100")
     if args.runs < 1:
         parser.error("--runs must be at least 1")
     for name in args.names:
         if name not in modules:
             parser.error(f"there is no benchmark {name!r}: choose from {', '.join(modules)}")
 
-    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, medians of {args.runs}")
-    session = Session(args.runs)
+    print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, medians of {args.runs}, scale {args.scale:g}")
+    session = Session(args.runs, args.scale)
     failed = []
     for name in args.names or modules:
         print(f"\n{name}: {modules[name].__doc__}", flush=True)

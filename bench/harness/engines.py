@@ -62,7 +62,10 @@ def binary() -> Path:
     """$TIDEMILL, or else a release build of this checkout."""
     if given := os.environ.get("TIDEMILL"):
         return Path(shutil.which(given) or given).absolute()
-    messages = call(["cargo", "build", "--release", "--message-format", "json-render-diagnostics"], cwd=CHECKOUT)
+    exported = call(["bash", "-c", ". tests/setup/rocksdb.sh >&2 && env -0"], cwd=CHECKOUT)
+    os.environ.update(variable.partition("=")[::2] for variable in exported.split("\0") if variable)
+    build = ["cargo", "build", "--release", "--features", "full", "--message-format", "json-render-diagnostics"]
+    messages = call(build, cwd=CHECKOUT)
     programs = (Path(json.loads(line).get("executable") or "") for line in messages.splitlines())
     return next(program for program in programs if program.name == "tidemill")
 

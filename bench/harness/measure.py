@@ -20,6 +20,8 @@ class Contender:
     name: str
     command: Callable[[Path], Command]
     environment: Mapping[str, str] = field(default_factory=dict)
+    listen: Callable[[str], None] = lambda _: None
+    """Is given each line that it prints, as it comes."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,8 @@ Output = dict[str, Lines]
 def measure(contender: Contender) -> tuple[Usage, Output]:
     with tempfile.TemporaryDirectory(dir=CACHE, prefix="run-") as scratch:
         output, report = Path(scratch, "output"), Path(scratch, "usage")
-        done = subprocess.run(
+        printed = ""
+        with subprocess.Popen(
             [sys.executable, "-IS", Path(__file__).with_name("stopwatch.py"), report, *contender.command(output)],
             env={**os.environ, **contender.environment},
             cwd=scratch,
@@ -65,12 +68,14 @@ def measure(contender: Contender) -> tuple[Usage, Output]:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             errors="replace",
-            check=False,
-        )
+        ) as done:
+            for line in done.stdout or ():
+                printed += line
+                contender.listen(line)
         if done.returncode != 0:
-            raise BenchError(f"{contender.name} exited with {done.returncode}:\n{done.stdout[-6000:]}")
+            raise BenchError(f"{contender.name} exited with {done.returncode}:\n{printed[-6000:]}")
         wall, cpu, rss_kib = map(float, report.read_text().split())
-        net = re.search(r"^net-runtime-ms (\d+)$", done.stdout, re.MULTILINE)
+        net = re.search(r"^net-runtime-ms (\d+)$", printed, re.MULTILINE)
         return Usage(wall, int(net[1]) / 1000 if net else None, cpu, rss_kib / 1024), _read(output)
 
 

@@ -9,9 +9,13 @@ from harness.measure import Contender, Output, Usage, measure
 
 
 class Session:
-    def __init__(self, runs: int) -> None:
+    def __init__(self, runs: int, scale: float) -> None:
         self.runs = runs
+        self.scale = scale
         self.targets: list[bool] = []
+
+    def scaled(self, size: int) -> int:
+        return max(1, round(size * self.scale))
 
     def race(self, contenders: Sequence[Contender], records: int, expected: Output | None = None) -> list[Usage]:
         """Runs the contenders in turn, prints their medians and returns them.
