@@ -172,9 +172,7 @@ impl JobMaster {
                 self.coordinator.advance(self.all_reached(Phase::Drained), now);
             }
             JobStatus::Restarting if self.is_quiet() && self.restart_at.is_some_and(|time| time <= now) => {
-                self.restart_at = None;
-                self.coordinator.discard_abandoned();
-                self.assign(Chore::Prepare, effects);
+                self.prepare_attempt(effects);
             }
             JobStatus::Finishing if self.is_quiet() => self.close(Outcome::Finished, effects),
             JobStatus::Stopping(outcome) if self.is_quiet() => self.close(outcome.clone(), effects),
@@ -197,6 +195,13 @@ impl JobMaster {
                 Action::Reply(ticket, reply) => effects.push_back(Effect::Reply(ticket, reply)),
                 Action::Fail(cause) => self.stop(Outcome::Failed(cause), now, effects),
             }
+        }
+    }
+
+    fn prepare_attempt(&mut self, effects: &mut Effects) {
+        if !self.coordinator.discard_abandoned() {
+            self.restart_at = None;
+            self.assign(Chore::Prepare, effects);
         }
     }
 
