@@ -29,8 +29,8 @@ impl BatchSize {
     pub(crate) fn observe(&mut self, records: usize, took: Duration) {
         if records > 0 {
             let fitting = records as f64 * self.target.div_duration_f64(took);
-            // A fast batch may only have filled a queue, so growth is gradual.
-            self.records = (fitting as usize).clamp(1, self.most.min(self.records * 2));
+            // A fast batch may only have filled a queue, so it vouches for no more than twice its own size.
+            self.records = (fitting as usize).clamp(1, self.most.min(self.records.max(records * 2)));
         }
     }
 }
@@ -43,6 +43,7 @@ mod tests {
     fn it_doubles_while_records_are_fast_and_drops_at_once_when_they_are_slow() {
         let mut size = BatchSize::new(100, 2);
         let mut after = |records, millis| (size.observe(records, Duration::from_millis(millis)), size.records()).1;
+        assert_eq!([after(8, 0), after(8, 0), after(1, 0)], [16, 16, 16]);
         assert_eq!([after(8, 0), after(16, 1), after(32, 1), after(64, 1)], [16, 32, 64, 100]);
         assert_eq!([after(100, 1000), after(0, 1), after(5, 60_000)], [5, 5, 1]);
     }
