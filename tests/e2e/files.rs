@@ -1,7 +1,10 @@
 //! File sources and sinks, standard input and print.
 
+mod restores;
+
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -13,7 +16,7 @@ use tempfile::tempdir;
 use crate::examples::assert_same;
 use crate::support::{Running, part_lines, root, run, sorted_lines};
 
-const HEADER: &str = "id,name,at,score\n";
+pub const HEADER: &str = "id,name,at,score\n";
 const ANN: &str = "1,Ann,2024-01-31T09:30:00Z,1.5\n";
 const BAD: &str = "two,Bo,2024-01-31T09:31:00Z,\n";
 const CY: &str = "3,\"Cy, Jr\",2024-01-31T09:32:00Z,\n";
@@ -25,10 +28,21 @@ fn write(folder: &Path, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
     path
 }
 
-fn gzip(text: &str) -> Vec<u8> {
+pub fn gzip(text: &str) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
     encoder.write_all(text.as_bytes()).unwrap();
     encoder.finish().unwrap()
+}
+
+/// CSV without its header, as the job would write it: three names, and another day for each 10,000.
+pub fn rows(ids: Range<u32>) -> String {
+    ids.map(|id| format!("{id},n/{},2024-01-{:02}T23:59:59Z,\n", id % 3, 1 + id / 10_000 % 28)).collect()
+}
+
+/// Those rows, each after its folder by day and name.
+pub fn partitioned(ids: Range<u32>) -> Vec<String> {
+    let row = |id| format!("2024-01-{:02}/name=n%2F{}/{}", 1 + id / 10_000 % 28, id % 3, rows(id..id + 1));
+    sorted_lines(&ids.map(row).collect::<String>())
 }
 
 /// `args` are the job's, parted by spaces.
@@ -183,4 +197,25 @@ fn hundreds_of_files_out_of_name_order_lose_no_row_to_event_time() {
     for parallelism in ["1", "3"] {
         assert_same(&expected, &hours(parallelism, &folder.path().join("pieces")), "the hours");
     }
+}
+
+#[test]
+fn partitions_are_hive_folders_that_read_back() {
+    let folder = tempdir().unwrap();
+    let input = write(folder.path(), "in.csv", [HEADER, ANN, CY, "4,../../.x,2024-01-31T23:30:00-05:00,\n"].concat());
+    let output = folder.path().join("out");
+    let args = "--gzip --partition-by name --partition-by score --partition-by-time date=%Y-%m-%d/hour=%H --output";
+    copy("2", &input, args).arg(&output).env("TZ", "Asia/Tokyo").succeeds();
+    for subfolder in [
+        "date=2024-01-31/hour=09/name=Ann/score=1.5",
+        "date=2024-01-31/hour=09/name=Cy, Jr/score=__HIVE_DEFAULT_PARTITION__",
+        "date=2024-02-01/hour=04/name=..%2F..%2F.x/score=__HIVE_DEFAULT_PARTITION__",
+    ] {
+        assert_eq!(fs::read_dir(output.join(subfolder)).unwrap().count(), 1);
+    }
+    let read_back = copy("1", &output, "--from json-lines --to csv").succeeds();
+    assert_eq!(read_back.stdout, [ANN, CY, "4,../../.x,2024-02-01T04:30:00Z,\n"].concat());
+
+    copy("1", &input, "--partition-by nmae --output").arg(&output).fails_with(&["no field \"nmae\""]);
+    copy("1", &input, "--from text --partition-by-time %F --output").arg(&output).fails_with(&["no event time"]);
 }

@@ -145,10 +145,10 @@ impl Bucket {
     /// The key and the id of each multipart upload that is neither complete nor aborted.
     pub fn uploads(&self) -> Vec<(String, String)> {
         let xml = self.request("GET", "", "?uploads=").succeeds().stdout;
-        elements(&xml, "Key").into_iter().zip(elements(&xml, "UploadId")).collect()
-    }
-
-    pub fn abort(&self, (key, id): &(String, String)) {
-        self.request("DELETE", key, &format!("?uploadId={id}")).succeeds();
+        let uploads = elements(&xml, "Key").into_iter().zip(elements(&xml, "UploadId"));
+        // MinIO lists those of every bucket.
+        uploads
+            .filter(|(key, id)| self.request("GET", key, &format!("?uploadId={id}")).fed(b"").code == Some(0))
+            .collect()
     }
 }

@@ -38,14 +38,12 @@ fn completing_a_run_of_several_parts() {
 
 #[test]
 fn uploading_output() {
-    walk(&SMALL, &[2], |line| line.starts_with("PUT") && line.contains("/output/part-"));
+    walk(&SMALL, &[2], |line| line.starts_with("PUT") && line.contains(".csv.inprogress"));
 }
 
 #[test]
 fn publishing_output() {
-    walk(&SMALL, &[1, 3], |line| {
-        line.starts_with("POST") && line.contains("/output/part-") && line.contains("uploadId")
-    });
+    walk(&SMALL, &[1, 3], |line| line.starts_with("PUT") && line.contains("/output/part-"));
 }
 
 /// Each fault at each of these of the matching requests.
@@ -64,6 +62,7 @@ fn walk(job: &Job, places: &[usize], matches: Matcher) {
         job.command(&bucket, &format!("-p 2 -s {}", bucket.url("checkpoints"))).envs(bucket.env()).succeeds();
         assert_same(&numbers_below(job.numbers), &bucket.part_lines("output/"), &what);
         assert_eq!(bucket.uploads(), [], "{what}");
+        assert!(bucket.objects("output/_").is_empty(), "{what}");
         let kept = bucket.objects("checkpoints/");
         let [metadata] = kept.keys().filter(|key| key.ends_with(METADATA)).collect::<Vec<_>>()[..] else {
             panic!("{what}\nleft {kept:?}")

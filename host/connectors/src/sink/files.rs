@@ -66,7 +66,7 @@ pub fn check(folder: &OutputFolder) -> Result<()> {
     make(folder)?;
     // An earlier check may have been killed half way. What it left is empty and hidden.
     _ = folder.sweep(&[]);
-    let tried = folder.draft("", &unique_stem(0)).and_then(|draft| draft.staged().discard(folder.storage()));
+    let tried = folder.draft("", &unique_stem(0)).and_then(|draft| draft.seal()?.discard(folder.storage()));
     tried.map_err(|error| unwritable(folder.location(), &error))
 }
 

@@ -1,22 +1,23 @@
-//! Output files that readers do not see until they are published: hidden files on a disk, multipart uploads on S3.
+//! Output files that readers do not see until they are published: hidden files, or hidden objects.
+//!
+//! A multipart upload could be left pending until the commit, and spare the copy. But MinIO destroys an upload whose
+//! client is killed while completing it, and a lifecycle rule would abort those that a savepoint still needs.
 
 use std::collections::HashSet;
+use std::fmt::Display;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use object_store::PutPayloadMut;
 use serde::{Deserialize, Serialize};
 use tidemill_storage::{Storage, split_s3};
 
-use super::s3::Object;
+use super::s3::{Object, Upload};
 use super::{found, local, local_path};
 use crate::Result;
 
-/// The least that S3 takes for a part other than the last.
-const PART_BYTES: usize = 5 << 20;
-/// S3 allows 10,000, but checkpoints list them all.
-const MAX_PARTS: usize = 1_000;
+/// Well below the 5 GB that S3 can copy in one request, so that a commit does not take long.
+const FULL_OBJECT_BYTES: u64 = 1 << 30;
 
 /// Where one job's sink writes.
 pub struct OutputFolder {
@@ -39,12 +40,7 @@ pub struct Staged {
 #[serde(rename_all = "kebab-case")]
 enum Hidden {
     File(PathBuf),
-    /// `note` is a small hidden object that holds this, so that the job's uploads can be found.
-    Upload {
-        id: String,
-        parts: Vec<String>,
-        note: String,
-    },
+    Object(String),
 }
 
 pub struct Draft {
@@ -54,7 +50,7 @@ pub struct Draft {
 
 enum Body {
     File(File),
-    Upload { object: Object, unsent: PutPayloadMut },
+    Upload(Upload),
 }
 
 impl OutputFolder {
@@ -93,11 +89,11 @@ impl OutputFolder {
         format!(".{}.inprogress", self.job_id)
     }
 
-    fn notes(&self) -> String {
+    fn hidden_prefix(&self) -> String {
         format!("{}/_inprogress/{}", self.location, self.job_id)
     }
 
-    /// `subfolder` is empty or ends in a slash. Drafts all lie at the top, where a sweep need not search for them.
+    /// `subfolder` is empty or ends in a slash. Drafts all lie in one place, where a sweep need not search for them.
     pub fn draft(&self, subfolder: &str, name: &str) -> io::Result<Draft> {
         let location = format!("{}/{subfolder}{name}", self.location);
         if self.is_local() {
@@ -105,11 +101,9 @@ impl OutputFolder {
             let body = Body::File(File::create_new(&path)?);
             return Ok(Draft { staged: Staged { location, size: 0, draft: Hidden::File(path) }, body });
         }
-        let (object, note) = (Object::at(&self.storage, &location)?, format!("{}/{name}", self.notes()));
-        let (note_object, id) = (Object::at(&self.storage, &note)?, object.begin_upload()?);
-        let staged = Staged { location, size: 0, draft: Hidden::Upload { id, parts: Vec::new(), note } };
-        note_object.put(serde_json::to_vec(&staged)?).inspect_err(|_| _ = staged.discard(&self.storage))?;
-        Ok(Draft { staged, body: Body::Upload { object, unsent: PutPayloadMut::new() } })
+        let hidden = format!("{}/{name}.inprogress", self.hidden_prefix());
+        let body = Body::Upload(Upload::new(Object::at(&self.storage, &hidden)?));
+        Ok(Draft { staged: Staged { location, size: 0, draft: Hidden::Object(hidden) }, body })
     }
 
     /// Discards the job's drafts, but for those in `keep`.
@@ -127,12 +121,9 @@ impl OutputFolder {
             }
             return Ok(());
         }
-        for note in Object::at(&self.storage, &self.notes())?.below(|name| !keep.contains(name))? {
-            if let Some(json) = found(Object::at(&self.storage, &note.location)?.get())? {
-                serde_json::from_slice::<Staged>(&json)?.discard(&self.storage)?;
-            }
-        }
-        Ok(())
+        let is_litter = |name: &str| name.strip_suffix(".inprogress").is_some_and(|name| !keep.contains(name));
+        let litter = Object::at(&self.storage, &self.hidden_prefix())?.below(is_litter)?;
+        litter.iter().try_for_each(|draft| Object::at(&self.storage, &draft.location)?.delete())
     }
 }
 
@@ -147,33 +138,20 @@ impl Draft {
     }
 
     pub fn footprint(&self) -> usize {
-        if let Body::Upload { unsent, .. } = &self.body { unsent.content_length() } else { 0 }
+        if let Body::Upload(upload) = &self.body { upload.footprint() } else { 0 }
     }
 
     pub fn is_full(&self) -> bool {
-        matches!(&self.staged.draft, Hidden::Upload { parts, .. } if parts.len() >= MAX_PARTS)
-    }
-
-    fn send_part(&mut self, least_bytes: usize) -> io::Result<()> {
-        if let (Body::Upload { object, unsent }, Hidden::Upload { id, parts, .. }) =
-            (&mut self.body, &mut self.staged.draft)
-            && unsent.content_length() >= least_bytes
-        {
-            parts.push(object.upload_part(id, parts.len(), std::mem::take(unsent).freeze())?);
-        }
-        Ok(())
+        matches!(self.body, Body::Upload(_)) && self.staged.size >= FULL_OBJECT_BYTES
     }
 
     /// Makes the draft outlast a crash.
-    pub fn seal(mut self) -> io::Result<Staged> {
-        self.send_part(1)?;
-        if let (Body::File(file), Hidden::File(path)) = (&self.body, &self.staged.draft) {
-            file.sync_all()?;
-            // Now a restart can still write it again, which it cannot once a checkpoint counts on it.
-            let (size, written) = (file.metadata()?.len(), self.staged.size);
-            if size != written {
-                return Err(io::Error::other(format!("{} has {size} bytes of the {written} written", path.display())));
-            }
+    pub fn seal(self) -> io::Result<Staged> {
+        match self.body {
+            Body::File(file) => file.sync_all()?,
+            Body::Upload(upload) => upload.finish()?,
+        }
+        if let Hidden::File(path) = &self.staged.draft {
             path.parent().map_or(Ok(()), sync)?;
         }
         Ok(self.staged)
@@ -184,10 +162,10 @@ impl Write for Draft {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match &mut self.body {
             Body::File(file) => file.write_all(bytes)?,
-            Body::Upload { unsent, .. } => unsent.extend_from_slice(bytes),
+            Body::Upload(upload) => upload.write(bytes)?,
         }
         self.staged.size += bytes.len() as u64;
-        self.send_part(PART_BYTES).map(|()| bytes.len())
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -200,20 +178,33 @@ impl Staged {
     pub fn publish(&self, storage: &Storage) -> io::Result<()> {
         match &self.draft {
             Hidden::File(draft) => self.rename(draft),
-            Hidden::Upload { id, parts, note } => {
-                let object = Object::at(storage, &self.location)?;
-                if let Err(error) = object.complete_upload(id, parts) {
-                    let published = object.head()?.and_then(|entry| entry.size);
-                    if published.is_none() && error.kind() != ErrorKind::NotFound {
-                        return Err(error);
-                    }
-                    self.recognise(published, &format!("its upload {id}"))?;
-                }
-                // The output is safe. A note that stays is hidden, and the next sweep takes it.
-                _ = Object::at(storage, note).and_then(|note| note.delete());
-                Ok(())
+            Hidden::Object(draft) => self.copy(storage, draft),
+        }
+    }
+
+    fn copy(&self, storage: &Storage, draft: &str) -> io::Result<()> {
+        let (hidden, published) = (Object::at(storage, draft)?, Object::at(storage, &self.location)?);
+        if published.size()? != Some(self.size) {
+            let size = hidden.size()?;
+            size.map_or(Ok(()), |size| self.check_size(draft, size))?;
+            if size.is_none() || found(hidden.copy_to(&published))?.is_none() {
+                self.recognise(published.size()?, draft)?;
             }
         }
+        // The output is safe. A draft that stays is hidden, and the next sweep takes it.
+        _ = hidden.delete();
+        Ok(())
+    }
+
+    fn check_size(&self, draft: impl Display, size: u64) -> io::Result<()> {
+        if size == self.size {
+            return Ok(());
+        }
+        Err(io::Error::other(format!(
+            "its unfinished file {draft} has {size} bytes, and should have {}. \
+             Put it back as it was, or restore an earlier checkpoint",
+            self.size
+        )))
     }
 
     fn rename(&self, draft: &Path) -> io::Result<()> {
@@ -221,14 +212,7 @@ impl Staged {
         let is_inside = |folder: &&Path| draft.parent().is_some_and(|top| folder.starts_with(top));
         let sync_folders = || published.ancestors().skip(1).take_while(is_inside).try_for_each(sync);
         if let Some(size) = found(fs::metadata(draft))?.map(|metadata| metadata.len()) {
-            if size != self.size {
-                return Err(io::Error::other(format!(
-                    "its unfinished file {} has {size} bytes, and should have {}. \
-                     Put it back as it was, or restore an earlier checkpoint",
-                    draft.display(),
-                    self.size
-                )));
-            }
+            self.check_size(draft.display(), size)?;
             if let Some(folder) = published.parent().filter(|folder| !folder.is_dir()) {
                 fs::create_dir_all(folder)?;
                 sync_folders()?;
@@ -238,13 +222,13 @@ impl Staged {
             }
         }
         let size = found(fs::metadata(published))?.map(|metadata| metadata.len());
-        self.recognise(size, &format!("its unfinished file {}", draft.display()))?;
+        self.recognise(size, draft.display())?;
         // Whoever renamed it may not have lived to do this.
         sync_folders()
     }
 
     /// Judges by the size of the `published` file whether a draft that is no longer there has become it.
-    fn recognise(&self, published: Option<u64>, draft: &str) -> io::Result<()> {
+    fn recognise(&self, published: Option<u64>, draft: impl Display) -> io::Result<()> {
         let problem = match published {
             // No part is empty, so an empty file is the remedy that is named below.
             Some(size) if size == self.size || size == 0 => return Ok(()),
@@ -252,7 +236,7 @@ impl Staged {
             None => "the file is not there, so its records are lost unless it was published and then moved".into(),
         };
         Err(io::Error::other(format!(
-            "{draft} has vanished, and {problem}. \
+            "its unfinished file {draft} has vanished, and {problem}. \
              Restore an earlier checkpoint, or put an empty file in its place to go on without it"
         )))
     }
@@ -261,10 +245,7 @@ impl Staged {
     pub fn discard(&self, storage: &Storage) -> io::Result<()> {
         match &self.draft {
             Hidden::File(draft) => found(fs::remove_file(draft)).map(drop),
-            Hidden::Upload { id, note, .. } => {
-                Object::at(storage, &self.location)?.abort_upload(id)?;
-                Object::at(storage, note)?.delete()
-            }
+            Hidden::Object(draft) => Object::at(storage, draft)?.delete(),
         }
     }
 }

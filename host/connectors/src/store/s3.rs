@@ -1,4 +1,4 @@
-//! Listing and reading objects, and the requests of an upload.
+//! Listing, reading and writing objects.
 
 use std::io::{self, ErrorKind, Read};
 use std::ops::Range;
@@ -9,9 +9,8 @@ use bytes::Buf;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use object_store::aws::AmazonS3;
-use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path;
-use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutPayload};
+use object_store::{GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectStoreExt, PutPayloadMut};
 use tidemill_storage::{Storage, split_s3};
 use tokio::runtime::Handle;
 
@@ -20,6 +19,8 @@ use crate::{Error, Result};
 
 /// The HTTP client's buffer, and the chunk in hand.
 pub const READ_AHEAD_BYTES: usize = 1 << 20;
+/// The least that S3 takes for a part other than the last.
+const PART_BYTES: usize = 5 << 20;
 /// Tidying up must not hold up a job that is ending, even if S3 is out of reach.
 const TIDYING_TIME: Duration = Duration::from_secs(5);
 
@@ -79,33 +80,75 @@ impl Object {
         self.wait(self.bucket.list(Some(&self.key)).try_filter(is_wanted).map_ok(|it| self.entry(it)).try_collect())
     }
 
-    pub fn get(&self) -> io::Result<bytes::Bytes> {
-        self.wait(async { self.bucket.get(&self.key).await?.bytes().await })
+    pub fn size(&self) -> io::Result<Option<u64>> {
+        Ok(self.head()?.and_then(|entry| entry.size))
     }
 
-    pub fn put(&self, contents: Vec<u8>) -> io::Result<()> {
-        self.wait(self.bucket.put(&self.key, contents.into())).map(drop)
+    /// Within one bucket, and on the server.
+    pub fn copy_to(&self, target: &Self) -> io::Result<()> {
+        self.wait(self.bucket.copy(&self.key, &target.key))
     }
 
     pub fn delete(&self) -> io::Result<()> {
         self.tidy(self.bucket.delete(&self.key))
     }
+}
 
-    pub fn begin_upload(&self) -> io::Result<String> {
-        self.wait(self.bucket.create_multipart(&self.key))
+/// Writes an object, holding at most one part of it. Dropping it before it is finished discards what was sent.
+pub struct Upload {
+    object: Object,
+    unsent: PutPayloadMut,
+    /// `None` as long as all fits in one request.
+    multipart: Option<Box<dyn MultipartUpload>>,
+}
+
+impl Upload {
+    pub fn new(object: Object) -> Self {
+        Self { object, unsent: PutPayloadMut::new(), multipart: None }
     }
 
-    pub fn upload_part(&self, id: &String, index: usize, part: PutPayload) -> io::Result<String> {
-        Ok(self.wait(self.bucket.put_part(&self.key, id, index, part))?.content_id)
+    pub fn footprint(&self) -> usize {
+        self.unsent.content_length()
     }
 
-    pub fn complete_upload(&self, id: &String, parts: &[String]) -> io::Result<()> {
-        let parts = parts.iter().map(|part| PartId { content_id: part.clone() }).collect();
-        self.wait(self.bucket.complete_multipart(&self.key, id, parts)).map(drop)
+    pub fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
+        self.unsent.extend_from_slice(bytes);
+        if self.unsent.content_length() < PART_BYTES {
+            return Ok(());
+        }
+        let (object, part) = (&self.object, std::mem::take(&mut self.unsent).freeze());
+        let multipart = match &mut self.multipart {
+            Some(multipart) => multipart,
+            none => none.insert(object.wait(object.bucket.put_multipart(&object.key))?),
+        };
+        object.wait(async { multipart.put_part(part).await })
     }
 
-    pub fn abort_upload(&self, id: &String) -> io::Result<()> {
-        self.tidy(self.bucket.abort_multipart(&self.key, id))
+    pub fn finish(mut self) -> io::Result<()> {
+        let (object, rest) = (&self.object, std::mem::take(&mut self.unsent).freeze());
+        let Some(multipart) = &mut self.multipart else {
+            return object.wait(object.bucket.put(&object.key, rest)).map(drop);
+        };
+        if rest.content_length() > 0 {
+            object.wait(async { multipart.put_part(rest).await })?;
+        }
+        // If the reply is lost, the client's second try finds the upload gone. The name is this upload's alone.
+        if let Err(error) = object.wait(multipart.complete())
+            && object.head()?.is_none()
+        {
+            return Err(error);
+        }
+        self.multipart = None;
+        Ok(())
+    }
+}
+
+impl Drop for Upload {
+    fn drop(&mut self) {
+        if let Some(multipart) = &mut self.multipart {
+            // The error that led here is the one to report.
+            _ = self.object.tidy(multipart.abort());
+        }
     }
 }
 

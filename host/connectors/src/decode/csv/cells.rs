@@ -147,7 +147,7 @@ impl<'a> Row<'a> {
 
     #[inline(always)]
     pub fn is_blank(&self) -> bool {
-        !self.cell(0).first().is_some_and(|&byte| byte > b' ') && self.filled_len() == 0
+        self.cell(0).first().is_none_or(|&byte| byte <= b' ') && self.filled_len() == 0
     }
 
     /// The number of cells, not counting blank ones at the end.
