@@ -58,7 +58,7 @@ fn scenario_survives(language: Language, scenario: &str, form: &str, seed: u64, 
     let (site, (csv, args, expected)) = (Site::new(), large_case(scenario, seed));
     let (input, rows) = write_input(&site, &csv);
     let job = Job { path: language.example("semantics"), input, rows, args: format!("{args} --windows {form}") };
-    job.survives(site, &expected, seed, kills, |_| 64)
+    job.survives(site, &expected, seed, kills, |_| if language == Language::Rust { 64 } else { 256 })
 }
 
 #[test]
