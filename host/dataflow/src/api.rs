@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tidemill_budget::Budget;
 use tidemill_connectors::Split;
+use tidemill_protocol::Metrics;
 use tidemill_sandbox::{Console, Package};
 use tidemill_snapshot::{TaskRestore, TaskSnapshot};
 use tidemill_state::BackendKind;
@@ -14,7 +15,6 @@ use tidemill_storage::Storage;
 
 use crate::exchange::Exchange;
 use crate::mailbox::Mailbox;
-use crate::metrics::Metrics;
 
 /// One subtask of a chain, ready for [`crate::run`].
 pub struct Task {

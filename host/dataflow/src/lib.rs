@@ -8,13 +8,11 @@ mod error;
 mod exchange;
 mod input;
 mod mailbox;
-mod metrics;
 mod operators;
 mod source;
 mod task;
 
 pub use api::{CheckpointOrder, Settings, StateSettings, Task, TaskControl, TaskError, TaskEvent};
 pub use exchange::Exchange;
-pub use metrics::Metrics;
 pub use task::run;
 pub use tidemill_state::BackendKind;

@@ -5,10 +5,11 @@ use std::task::Wake;
 use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex};
+use tidemill_protocol::Metrics;
 use tidemill_sandbox::Interrupt;
 
+use crate::CheckpointOrder;
 use crate::error::{Error, Result};
-use crate::{CheckpointOrder, Metrics};
 
 #[derive(Default)]
 pub(crate) struct Mailbox {

@@ -11,9 +11,12 @@ pub struct Metrics {
     pub records_out: u64,
     /// To sinks.
     pub records_written: u64,
+    /// Rows that a window or a join left out for being late, whether or not the job reads them.
     pub late: u64,
+    /// Bad records.
     pub skipped: u64,
     pub dead_letters: u64,
+    /// Timestamps too far ahead of the wall clock to move the watermark.
     pub far_future: u64,
     /// The least of those that have one.
     pub watermark: Option<i64>,

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use tidemill_dataflow::{CheckpointOrder, Exchange, StateSettings, TaskControl, TaskEvent};
 use tidemill_protocol::{
-    Allocation, Attempt, CheckpointStep, Deployment, Heartbeats, LinkToJobManager, Metrics, Outcome, TaskId, TaskState,
+    Allocation, Attempt, CheckpointStep, Deployment, Heartbeats, LinkToJobManager, Outcome, TaskId, TaskState,
     ToJobManager, ToTaskManager,
 };
 use tidemill_sandbox::{Console, PackageId, Sandbox};
@@ -85,14 +85,13 @@ struct Running {
     control: TaskControl,
     slot: Allocation,
     is_source: bool,
-    has_splits: bool,
 }
 
 impl TaskManager {
     fn obey(&mut self, message: ToTaskManager) {
         match message {
             ToTaskManager::Heartbeat => {
-                let tasks = self.tasks.iter().map(|(&id, task)| (id, task.metrics())).collect();
+                let tasks = self.tasks.iter().map(|(&id, task)| (id, task.control.metrics())).collect();
                 self.send(ToJobManager::Heartbeat { slots: self.slots.report(), tasks });
             }
             ToTaskManager::RequestSlot { slot, allocation } => {
@@ -137,10 +136,8 @@ impl TaskManager {
                 continue;
             };
             let control = TaskControl::default();
-            let mut restored = spec.restore.iter().flat_map(|restore| restore.operators.values());
-            let has_splits = !spec.splits.is_empty() || restored.any(|operator| !operator.splits.is_empty());
             let is_source = job.graph.head(spec.subtask.vertex).kind.is_source();
-            self.tasks.insert(id, Running { control: control.clone(), slot: spec.slot, is_source, has_splits });
+            self.tasks.insert(id, Running { control: control.clone(), slot: spec.slot, is_source });
             let scratch = scratch.next().cloned().unwrap_or_else(std::env::temp_dir);
             let state = StateSettings { backend: job.backend, scratch, shared: shared.clone() };
             let storage = self.storage.clone();
@@ -172,7 +169,7 @@ impl TaskManager {
             News::Ended(outcome) => TaskState::Ended(outcome),
         };
         let (slot, ended) = (running.slot, matches!(state, TaskState::Ended(_)));
-        self.send(ToJobManager::Task { task, state, metrics: running.metrics() });
+        self.send(ToJobManager::Task { task, state, metrics: running.control.metrics() });
         if ended {
             self.tasks.remove(&task);
             if self.slots.leave(slot) {
@@ -203,23 +200,6 @@ impl Running {
             }
             CheckpointStep::Complete(number) => self.control.complete(number),
             CheckpointStep::Abort(number) => self.control.abort(number),
-        }
-    }
-
-    fn metrics(&self) -> Metrics {
-        let metrics = self.control.metrics();
-        Metrics {
-            records_read: metrics.records_read,
-            records_in: metrics.records_in,
-            records_out: metrics.records_out,
-            records_written: metrics.records_written,
-            late: metrics.late,
-            skipped: metrics.skipped,
-            dead_letters: metrics.dead_letters,
-            far_future: metrics.far_future,
-            watermark: metrics.watermark,
-            input_bytes: if self.has_splits { metrics.input_bytes } else { Some(0) },
-            input_bytes_read: metrics.input_bytes_read,
         }
     }
 }

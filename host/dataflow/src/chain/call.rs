@@ -1,11 +1,11 @@
 //! Serves what a guest asks of the host during one call.
 
+use tidemill_protocol::Metrics;
 use tidemill_sandbox::{ImportResult, Imports, Scan};
 
 use super::outputs::Outputs;
 use super::report::{self, Entry};
 use super::{Change, Clock, Emitted, SplitNews};
-use crate::Metrics;
 use crate::checkpoint::Lists;
 use crate::error::{Error, Result};
 

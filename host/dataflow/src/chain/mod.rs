@@ -11,6 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use tidemill_budget::{Account, Reservation};
+use tidemill_protocol::Metrics;
 use tidemill_sandbox::Guest;
 
 pub(crate) use call::{Access, NoState, Reply};
@@ -19,10 +20,10 @@ pub(crate) use outputs::Emitted;
 pub(crate) use report::{Change, SplitNews};
 pub(crate) use steps::{Advance, Domain, Steps};
 
+use crate::Task;
 use crate::checkpoint::Lists;
 use crate::error::Result;
 use crate::mailbox::Mailbox;
-use crate::{Metrics, Task};
 use call::Call;
 use outputs::Outputs;
 
@@ -69,7 +70,7 @@ impl Chain {
             steps: Steps::new(task.settings.batch_records),
             clocks,
             outputs,
-            metrics: Metrics::default(),
+            metrics: Metrics { input_bytes: Some(0), ..Metrics::default() },
             idle: false,
             live_bytes: 0,
             bytes_sent: 0,

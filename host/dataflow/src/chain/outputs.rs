@@ -6,11 +6,12 @@ use tidemill_budget::Account;
 use tidemill_connectors::SinkWriter;
 use tidemill_frame::{Blobs, Column};
 use tidemill_graph::plan::Kind;
+use tidemill_protocol::Metrics;
 
 use super::{Clock, at, clocks};
 use crate::error::{Error, Result};
 use crate::exchange::Router;
-use crate::{CheckpointOrder, Metrics, Task};
+use crate::{CheckpointOrder, Task};
 
 /// An output frame.
 pub(crate) struct Emitted<'a> {

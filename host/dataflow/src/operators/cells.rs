@@ -8,9 +8,9 @@ use crate::error::{Error, Result};
 
 /// Of the operator's memory. It is small because a guest's memory never shrinks, and is not all live.
 const CACHE_SHARE: usize = 8;
-/// Guesses for a guest that cannot tell what it holds.
+/// Guesses for a guest that cannot tell what it holds. An interpreter's heap is several times its live values.
 const GUESSED_BYTES_A_CELL: usize = 512;
-const GUESSED_BYTES_A_BYTE_SENT: usize = 2;
+const GUESSED_BYTES_A_BYTE_SENT: usize = 8;
 const CELLS_A_CALL: usize = 4096;
 const MAX_CELL_BYTES: usize = 64 << 20;
 

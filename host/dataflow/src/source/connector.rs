@@ -49,7 +49,8 @@ impl Reader {
         let operator = graph.vertices[task.vertex].operators[0];
         Ok(Self {
             operator,
-            source: tidemill_connectors::source(spec, &task.storage).map_err(|error| Error::from(error).at(operator))?,
+            source: tidemill_connectors::source(spec, &task.storage)
+                .map_err(|error| Error::from(error).at(operator))?,
             on_bad_record: spec.on_bad_record,
             splits: Vec::new(),
             open: VecDeque::new(),

@@ -31,6 +31,7 @@ impl super::Reader for Reader {
         let polled = reply.split.ok_or_else(|| Error::malformed("it did not report on the split that it read"))?;
         self.positions.insert(split, polled.position);
         let records = max_records.min(polled.records as usize);
+        chain.metrics.input_bytes = None;
         chain.metrics.records_read += records as u64;
         let next = match polled.news {
             SplitNews::More => Next::More,

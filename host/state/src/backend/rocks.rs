@@ -13,6 +13,8 @@ use crate::{Error, Result};
 const MEMORY_SHARE: usize = 3;
 const MIN_MEMORY: usize = 1 << 20;
 const MAX_OPEN_FILES: i32 = 256;
+const BLOCK_BYTES: usize = 8 << 10;
+const KEYS_SHARING_A_PREFIX: i32 = 32;
 const BLOOM_BITS_A_KEY: f64 = 10.0;
 
 pub(super) struct Rocks {
@@ -56,7 +58,11 @@ fn tuning(memory: usize) -> Options {
     tables.set_cache_index_and_filter_blocks(true);
     tables.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
     tables.set_partition_filters(true);
+    // The top level is pinned, so it must stay small even where keys are long and alike.
     tables.set_pin_top_level_index_and_filter(true);
+    tables.set_block_size(BLOCK_BYTES);
+    tables.set_metadata_block_size(2 * BLOCK_BYTES);
+    tables.set_index_block_restart_interval(KEYS_SHARING_A_PREFIX);
 
     let mut options = Options::default();
     options.create_if_missing(true);
