@@ -1,11 +1,11 @@
-"""Hourly delays of 3 million flights in each language, beside PyFlink."""
+"""Hourly delays of 2 million flights in each language, beside PyFlink."""
 
 from harness import engines, inputs
 from harness.session import Session
 
 
 def run(session: Session) -> None:
-    flights = inputs.departures(years=9)
+    flights = inputs.departures(years=6)
     contenders = [
         engines.pyflink("departures_job.py", flights.folder, "1440"),
         *(engines.tidemill(each, "departures", flights.folder, "--lag-minutes", "1440") for each in engines.EXAMPLES),

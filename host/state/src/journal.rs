@@ -4,6 +4,7 @@
 
 use std::fs::File;
 use std::io::BufWriter;
+use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -27,10 +28,18 @@ pub(crate) enum Change {
     Insert,
     Put,
     Delete,
+    /// An insert that was taken back.
+    Withdrawn,
 }
+
+/// Where in a journal a change was noted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Ticket(NonZeroU64);
 
 pub struct Journal {
     delta: Delta,
+    /// The ticket of the first byte in the buffer.
+    first_ticket: NonZeroU64,
     limit: usize,
     scratch: PathBuf,
     account: Account,
@@ -54,28 +63,47 @@ struct Spill {
 impl Journal {
     pub fn new(options: &BackendOptions, groups: u32, account: Account) -> Self {
         let limit = (options.memory / MEMORY_SHARE).clamp(*BUFFER_BYTES.start(), *BUFFER_BYTES.end());
-        Self { delta: Delta::new(groups, &account), limit, scratch: options.scratch.clone(), account }
+        Self {
+            delta: Delta::new(groups, &account),
+            first_ticket: NonZeroU64::MIN,
+            limit,
+            scratch: options.scratch.clone(),
+            account,
+        }
     }
 
     /// Takes the changes so far.
     pub fn seal(&mut self) -> Delta {
+        self.expire_tickets();
         let next = Delta::new(self.delta.groups, &self.account);
         std::mem::replace(&mut self.delta, next)
     }
 
     #[inline]
-    pub(crate) fn note(&mut self, change: Change, key: &[u8], value: &[u8]) -> Result<()> {
+    pub(crate) fn note(&mut self, change: Change, key: &[u8], value: &[u8]) -> Result<Ticket> {
         let size = HEADER + key.len() + value.len();
         if self.delta.buffer.len() + size > self.delta.buffer.capacity() {
             self.make_room(size)?;
         }
         let buffer = &mut self.delta.buffer;
+        let ticket = Ticket(self.first_ticket.saturating_add(buffer.len() as u64));
         buffer.push(change as u8);
         buffer.extend_from_slice(&(key.len() as u32).to_le_bytes());
         buffer.extend_from_slice(&(value.len() as u32).to_le_bytes());
         buffer.extend_from_slice(key);
         buffer.extend_from_slice(value);
-        Ok(())
+        Ok(ticket)
+    }
+
+    /// Takes back an insert, if it is still in the buffer. That is far cheaper than sorting it beside its deletion.
+    #[inline]
+    pub(crate) fn withdraw(&mut self, ticket: Ticket) -> bool {
+        let place = ticket.0.get().checked_sub(self.first_ticket.get());
+        place.map(|place| self.delta.buffer[place as usize] = Change::Withdrawn as u8).is_some()
+    }
+
+    fn expire_tickets(&mut self) {
+        self.first_ticket = self.first_ticket.saturating_add(self.delta.buffer.len() as u64);
     }
 
     #[cold]
@@ -85,13 +113,14 @@ impl Journal {
         }
         let buffer = &mut self.delta.buffer;
         let capacity = (buffer.capacity() * 2).min(self.limit).max(buffer.len() + size);
-        self.delta.memory.resize(capacity.max(buffer.capacity()) * 3 / 2)?;
+        self.delta.memory.resize(capacity.max(buffer.capacity()) * 2)?;
         buffer.reserve_exact(capacity - buffer.len());
         Ok(())
     }
 
     fn spill(&mut self) -> Result<()> {
         let spill = self.write(&mut Sorted::new(&self.delta.buffer, self.delta.groups), 0)?;
+        self.expire_tickets();
         self.delta.buffer.clear();
         self.delta.spills.push(spill);
         while let Some(first) = self.delta.spills.len().checked_sub(FAN_IN)
@@ -139,8 +168,8 @@ impl Delta {
 
 struct Sorted<'a> {
     buffer: &'a [u8],
-    /// Each change's key group and place, in order.
-    order: Vec<(u32, u32)>,
+    /// Each change's key group, place and the start of its key, in order.
+    order: Vec<(u32, u32, [u64; 2])>,
     next: usize,
 }
 
@@ -148,17 +177,25 @@ impl<'a> Sorted<'a> {
     fn new(buffer: &'a [u8], groups: u32) -> Self {
         let (mut order, mut place) = (Vec::new(), 0);
         while place < buffer.len() {
-            let (_, key, value) = change_at(buffer, place as u32);
-            order.push((StoredKey::parse(key).map_or(0, |stored| key_group(stored.key, groups)), place as u32));
+            let (change, key, value) = change_at(buffer, place as u32);
+            if change != Change::Withdrawn as u8 {
+                let group = StoredKey::parse(key).map_or(0, |stored| key_group(stored.key, groups));
+                order.push((group, place as u32, first_words(key)));
+            }
             place += HEADER + key.len() + value.len();
         }
-        order.sort_unstable();
-        for group in order.chunk_by_mut(|a, b| a.0 == b.0) {
-            // Stable, so that one key's changes stay in order.
-            group.sort_by_key(|&(_, place)| change_at(buffer, place).1);
-        }
+        // Most keys differ in their first bytes, which spares a cache miss. One key's changes stay in order.
+        let whole = |place| (change_at(buffer, place).1, place);
+        order.sort_unstable_by(|a, b| (a.0, a.2).cmp(&(b.0, b.2)).then_with(|| whole(a.1).cmp(&whole(b.1))));
         Self { buffer, order, next: 0 }
     }
+}
+
+fn first_words(key: &[u8]) -> [u64; 2] {
+    let mut bytes = [[0; 8]; 2];
+    let length = key.len().min(size_of_val(&bytes));
+    bytes.as_flattened_mut()[..length].copy_from_slice(&key[..length]);
+    bytes.map(u64::from_be_bytes)
 }
 
 #[inline]
@@ -171,7 +208,7 @@ fn change_at(buffer: &[u8], place: u32) -> (u8, &[u8], &[u8]) {
 
 impl Cursor for Sorted<'_> {
     fn advance(&mut self) -> Result<bool> {
-        while let Some(&(_, place)) = self.order.get(self.next) {
+        while let Some(&(_, place, _)) = self.order.get(self.next) {
             let (first, key, _) = change_at(self.buffer, place);
             let changes = self.order[self.next..].iter().map(|it| change_at(self.buffer, it.1));
             let (count, last) = changes.take_while(|it| it.1 == key).fold((0, first), |(n, _), it| (n + 1, it.0));
@@ -185,7 +222,7 @@ impl Cursor for Sorted<'_> {
     }
 
     fn entry(&self) -> Entry<'_> {
-        let (group, place) = self.order[self.next - 1];
+        let (group, place, _) = self.order[self.next - 1];
         let (change, key, value) = change_at(self.buffer, place);
         Entry { group, key, value: (change != Change::Delete as u8).then_some(value) }
     }

@@ -21,7 +21,7 @@ pub use layout::{MAX_KEY_BYTES, Scope, Space, Window};
 pub use page::{Page, PageLimit};
 pub use rows::{RowCursor, Rows};
 pub use small::Key;
-pub use store::Store;
+pub use store::{Destination, Store};
 pub use table::{Found, Table};
 pub use timers::{Timer, Timers};
 

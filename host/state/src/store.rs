@@ -3,8 +3,16 @@
 use std::ops::ControlFlow;
 
 use crate::backend::{self, Backend, Memory};
-use crate::journal::Change;
+use crate::journal::{Change, Ticket};
 use crate::{BackendKind, BackendOptions, Journal, Result, Space};
+
+/// A cell goes to the journal when it has changed, and to the backend only when it leaves memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Destination {
+    Journal,
+    Backend,
+    Both,
+}
 
 pub struct Store {
     backend: Box<dyn Backend>,
@@ -47,17 +55,19 @@ impl Store {
         self.backend.put(key, value)
     }
 
-    /// Writes a cell. A backend that does not spill has no use for it, as the cell stays where it is.
-    pub fn put_cell(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        self.note(Change::Put, key, value)?;
-        if self.spills_beyond.is_some() { self.backend.put(key, value) } else { Ok(()) }
+    /// A backend that does not spill has no use for cells, as they stay where they are.
+    pub(crate) fn put_cell(&mut self, key: &[u8], value: &[u8], to: Destination) -> Result<()> {
+        if to != Destination::Backend {
+            self.note(Change::Put, key, value)?;
+        }
+        if to != Destination::Journal && self.spills_beyond.is_some() { self.backend.put(key, value) } else { Ok(()) }
     }
 
     /// Notes all that the backend holds, for a snapshot that has no earlier one to build on.
     pub fn note_everything(&mut self) -> Result<()> {
         let (Some(journal), mut outcome) = (&mut self.journal, Ok(())) else { return Ok(()) };
         self.backend.scan(&[0], &[Space::FIRST_TRANSIENT], false, &mut |key, value| {
-            outcome = journal.note(Change::Put, key, value);
+            outcome = journal.note(Change::Put, key, value).map(drop);
             if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?;
         outcome
@@ -88,7 +98,8 @@ impl Store {
             return Ok(());
         }
         let journal = &mut self.journal;
-        let mut note = |key: &[u8]| journal.as_mut().map_or(Ok(()), |journal| journal.note(Change::Delete, key, &[]));
+        let mut note =
+            |key: &[u8]| journal.as_mut().map_or(Ok(()), |journal| journal.note(Change::Delete, key, &[]).map(drop));
         self.backend.delete_where(from, to, doomed, &mut note)
     }
 
@@ -110,10 +121,10 @@ impl Store {
 
     /// For a change to what is kept outside the backend.
     #[inline]
-    pub(crate) fn note(&mut self, change: Change, key: &[u8], value: &[u8]) -> Result<()> {
+    pub(crate) fn note(&mut self, change: Change, key: &[u8], value: &[u8]) -> Result<Option<Ticket>> {
         match &mut self.journal {
-            Some(journal) if key[0] < Space::FIRST_TRANSIENT => journal.note(change, key, value),
-            _ => Ok(()),
+            Some(journal) if key[0] < Space::FIRST_TRANSIENT => journal.note(change, key, value).map(Some),
+            _ => Ok(None),
         }
     }
 }

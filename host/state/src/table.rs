@@ -8,7 +8,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry::{Occupied, Vacant};
 
-use crate::{Key, Result, Scope, Space, Store, layout};
+use crate::{Destination, Key, Result, Scope, Space, Store, layout};
 
 /// `V` is what the host keeps for a cell. Cells are reused, so they stay dense.
 pub struct Table<S, V> {
@@ -70,7 +70,7 @@ impl<S: Scope, V: Default> Table<S, V> {
     /// Takes in a cell from a snapshot. Returns its number if it must be filled now, as the store does not keep it.
     pub fn restore(&mut self, store: &mut Store, key: &[u8], scope: S, bytes: &[u8]) -> Result<Option<u32>> {
         write_key(&mut self.stored_key, self.space, key, scope);
-        store.put_cell(&self.stored_key, bytes)?;
+        store.put_cell(&self.stored_key, bytes, Destination::Both)?;
         if store.spills_beyond().is_some() {
             return Ok(None);
         }
@@ -95,7 +95,7 @@ impl<S: Scope, V: Default> Table<S, V> {
         if self.key(cell).is_none() {
             return Ok(());
         }
-        self.save(store, cell, &[])?;
+        self.save(store, cell, &[], Destination::Both)?;
         let entry = &mut self.entries[cell as usize];
         let entry = std::mem::replace(entry, Entry { dirty: entry.dirty, ..Entry::default() });
         let hash = self.hash(&entry.key, entry.scope);
@@ -108,7 +108,7 @@ impl<S: Scope, V: Default> Table<S, V> {
     }
 
     /// The cells that have been touched since this was last called.
-    pub fn take_dirty(&mut self) -> Vec<u32> {
+    fn take_dirty(&mut self) -> Vec<u32> {
         let mut cells = std::mem::take(&mut self.dirty);
         cells.retain(|&cell| {
             let entry = &mut self.entries[cell as usize];
@@ -118,21 +118,33 @@ impl<S: Scope, V: Default> Table<S, V> {
         cells
     }
 
-    pub fn cells(&self) -> impl Iterator<Item = u32> {
+    /// All cells, by where they must be saved before [`Self::evict_all`].
+    pub fn to_evict(&self) -> [(Vec<u32>, Destination); 2] {
+        let (dirty, clean) = self.cells().partition(|&cell| self.entries[cell as usize].dirty);
+        [(dirty, Destination::Both), (clean, Destination::Backend)]
+    }
+
+    /// The cells that a checkpoint must save: those that have changed, or all.
+    pub fn take_for_checkpoint(&mut self, everything: bool) -> Vec<u32> {
+        let dirty = self.take_dirty();
+        if everything { self.cells().collect() } else { dirty }
+    }
+
+    fn cells(&self) -> impl Iterator<Item = u32> {
         (0..).zip(&self.entries).filter(|(_, entry)| entry.in_use).map(|(cell, _)| cell)
     }
 
     /// Writes a cell that is in use to the store. No bytes are no state.
-    pub fn save(&mut self, store: &mut Store, cell: u32, bytes: &[u8]) -> Result<()> {
+    pub fn save(&mut self, store: &mut Store, cell: u32, bytes: &[u8], to: Destination) -> Result<()> {
         let was_stored = std::mem::replace(&mut self.entries[cell as usize].stored, !bytes.is_empty());
         match bytes {
             [] if was_stored => store.delete(self.stored_key(cell)),
             [] => Ok(()),
-            _ => store.put_cell(self.stored_key(cell), bytes),
+            _ => store.put_cell(self.stored_key(cell), bytes, to),
         }
     }
 
-    /// Empties the cache. The dirty cells must have been saved.
+    /// Empties the cache.
     pub fn evict_all(&mut self) {
         self.index.clear();
         self.entries.clear();
@@ -242,7 +254,7 @@ mod tests {
     fn an_evicted_cell_comes_back_until_it_is_removed() {
         let (mut table, mut store) = (Table::<(), ()>::new(Space::Cell), Store::spilling_beyond(0));
         let (cell, _) = table.touch(&store, b"key", ()).unwrap();
-        table.save(&mut store, cell, b"state").unwrap();
+        table.save(&mut store, cell, b"state", Destination::Both).unwrap();
         table.evict_all();
         assert_eq!(table.touch(&store, b"key", ()).unwrap(), (0, Found::InStore(b"state".to_vec())));
         table.remove(&mut store, 0).unwrap();

@@ -1,10 +1,11 @@
 //! A set of timers, earliest first. On a backend that spills, only the earliest are kept in memory.
 
 use std::cmp::Ordering;
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::ops::ControlFlow;
 
-use crate::journal::Change;
+use crate::journal::{Change, Ticket};
 use crate::layout::{self, Item, StoredKey};
 use crate::{Key, Result, Scope, Space, Store};
 
@@ -36,7 +37,8 @@ impl<S: Ord> PartialOrd for Timer<S> {
 
 pub struct Timers<S> {
     space: Space,
-    earliest: BTreeSet<Timer<S>>,
+    /// Each with the note of its insertion, since most are gone again before the next checkpoint.
+    earliest: BTreeMap<Timer<S>, Option<Ticket>>,
     /// The timers from this one on are in the store, and only there.
     spilled_from: Option<Timer<S>>,
     /// No timer is earlier. It is asked for at every rise of the watermark.
@@ -58,11 +60,15 @@ impl<S: Scope> Timers<S> {
         if self.is_spilled(&timer) {
             return store.put(self.stored_key(time, key, scope), &[]);
         }
-        if self.keep(timer) {
-            self.note(store, Change::Insert, time, key, scope)?;
-            if store.spills_beyond().is_some_and(|memory| self.footprint() > memory / MEMORY_SHARE) {
-                self.spill(store)?;
-            }
+        let Entry::Vacant(place) = self.earliest.entry(timer) else { return Ok(()) };
+        self.key_bytes += place.key().key.heap_bytes();
+        let ticket = place.insert(None);
+        if store.journal.is_some() {
+            layout::timer(&mut self.stored_key, self.space, time, key, scope);
+            *ticket = store.note(Change::Insert, &self.stored_key, &[])?;
+        }
+        if store.spills_beyond().is_some_and(|memory| self.footprint() > memory / MEMORY_SHARE) {
+            self.spill(store)?;
         }
         Ok(())
     }
@@ -72,16 +78,12 @@ impl<S: Scope> Timers<S> {
         if self.is_spilled(&timer) {
             return store.delete(self.stored_key(time, key, scope));
         }
-        if self.earliest.remove(&timer) {
-            self.key_bytes -= timer.key.heap_bytes();
-            self.note(store, Change::Delete, time, key, scope)?;
-        }
-        Ok(())
+        self.earliest.remove(&timer).map_or(Ok(()), |ticket| self.forget(store, &timer, ticket))
     }
 
     /// No timer is earlier than this, and `None` means that there are none.
     pub fn next_time(&self) -> Option<i64> {
-        self.earliest.first().or(self.spilled_from.as_ref()).map(|timer| timer.time)
+        self.earliest.keys().next().or(self.spilled_from.as_ref()).map(|timer| timer.time)
     }
 
     /// Takes the earliest timer, if it is at or before `time`.
@@ -92,15 +94,15 @@ impl<S: Scope> Timers<S> {
 
     /// Notes the timers in memory, for a snapshot that has no earlier one to build on.
     pub fn note_everything(&mut self, store: &mut Store) -> Result<()> {
-        self.earliest.iter().try_for_each(|timer| {
+        self.earliest.keys().try_for_each(|timer| {
             layout::timer(&mut self.stored_key, self.space, timer.time, &timer.key, timer.scope);
-            store.note(Change::Put, &self.stored_key, &[])
+            store.note(Change::Put, &self.stored_key, &[]).map(drop)
         })
     }
 
     pub fn footprint(&self) -> usize {
         // Timers mostly come in order, which leaves a B-tree's nodes about half full.
-        self.earliest.len() * size_of::<Timer<S>>() * 2 + self.key_bytes
+        self.earliest.len() * size_of::<(Timer<S>, Option<Ticket>)>() * 2 + self.key_bytes
     }
 
     fn take_earliest(&mut self, store: &mut Store, time: i64) -> Result<Option<Timer<S>>> {
@@ -108,11 +110,10 @@ impl<S: Scope> Timers<S> {
             self.refill(store)?;
         }
         self.none_before = self.next_time().unwrap_or(i64::MAX);
-        let Some(timer) = (self.none_before <= time).then(|| self.earliest.pop_first()).flatten() else {
+        let Some((timer, ticket)) = (self.none_before <= time).then(|| self.earliest.pop_first()).flatten() else {
             return Ok(None);
         };
-        self.key_bytes -= timer.key.heap_bytes();
-        self.note(store, Change::Delete, timer.time, &timer.key, timer.scope)?;
+        self.forget(store, &timer, ticket)?;
         Ok(Some(timer))
     }
 
@@ -120,17 +121,10 @@ impl<S: Scope> Timers<S> {
         self.spilled_from.as_ref().is_some_and(|from| timer >= from)
     }
 
-    fn keep(&mut self, timer: Timer<S>) -> bool {
-        let key_bytes = timer.key.heap_bytes();
-        let added = self.earliest.insert(timer);
-        self.key_bytes += if added { key_bytes } else { 0 };
-        added
-    }
-
     /// Moves the later half to the store.
     fn spill(&mut self, store: &mut Store) -> Result<()> {
-        let Some(middle) = self.earliest.iter().nth(self.earliest.len() / 2).cloned() else { return Ok(()) };
-        for timer in self.earliest.split_off(&middle) {
+        let Some(middle) = self.earliest.keys().nth(self.earliest.len() / 2).cloned() else { return Ok(()) };
+        for timer in self.earliest.split_off(&middle).into_keys() {
             self.key_bytes -= timer.key.heap_bytes();
             store.backend().put(self.stored_key(timer.time, &timer.key, timer.scope), &[])?;
         }
@@ -150,19 +144,25 @@ impl<S: Scope> Timers<S> {
                     self.spilled_from = Some(timer);
                     return ControlFlow::Break(());
                 }
-                self.keep(timer);
+                self.key_bytes += timer.key.heap_bytes();
+                self.earliest.insert(timer, None);
             }
             ControlFlow::Continue(())
         })?;
-        self.earliest.iter().try_for_each(|timer| {
+        self.earliest.keys().try_for_each(|timer| {
             layout::timer(&mut self.stored_key, self.space, timer.time, &timer.key, timer.scope);
             store.backend().delete(&self.stored_key)
         })
     }
 
     #[inline]
-    fn note(&mut self, store: &mut Store, change: Change, time: i64, key: &[u8], scope: S) -> Result<()> {
-        if store.journal.is_some() { store.note(change, self.stored_key(time, key, scope), &[]) } else { Ok(()) }
+    fn forget(&mut self, store: &mut Store, timer: &Timer<S>, ticket: Option<Ticket>) -> Result<()> {
+        self.key_bytes -= timer.key.heap_bytes();
+        let Some(journal) = &mut store.journal else { return Ok(()) };
+        if !ticket.is_some_and(|ticket| journal.withdraw(ticket)) {
+            store.note(Change::Delete, self.stored_key(timer.time, &timer.key, timer.scope), &[])?;
+        }
+        Ok(())
     }
 
     fn stored_key(&mut self, time: i64, key: &[u8], scope: S) -> &[u8] {
@@ -173,6 +173,8 @@ impl<S: Scope> Timers<S> {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use super::*;
     use crate::Window;
 

@@ -1,7 +1,7 @@
 //! Cells whose values are in the guest. On a backend that spills they are a cache, which is emptied when it is full.
 
 use tidemill_state::layout::CellValue;
-use tidemill_state::{Found, Scope, Space, Store, Table};
+use tidemill_state::{Destination, Found, Scope, Space, Store, Table};
 
 use crate::chain::{Access, Chain, Change, NoState};
 use crate::error::{Error, Result};
@@ -49,11 +49,10 @@ impl<S: Scope + Send> Cells<S> {
         Ok(())
     }
 
-    /// Writes to the store the cells that have changed, or all. There must be no steps waiting.
+    /// Notes for a checkpoint the cells that have changed, or all. There must be no steps waiting.
     pub(super) fn save(&mut self, chain: &mut Chain, store: &mut Store, everything: bool) -> Result<()> {
-        let dirty = self.table.take_dirty();
-        let cells = if everything { self.table.cells().collect() } else { dirty };
-        self.fetch(chain, store, &cells, false, true)
+        let cells = self.table.take_for_checkpoint(everything);
+        self.fetch(chain, store, &cells, Destination::Journal)
     }
 
     /// There must be no steps waiting.
@@ -69,21 +68,19 @@ impl<S: Scope + Send> Cells<S> {
             now => now.saturating_sub(live) as usize,
         };
         if in_guest.saturating_add(self.table.bytes_in_use()) > memory / CACHE_SHARE {
-            let mut dirty = self.table.take_dirty();
-            dirty.sort_unstable();
-            let clean: Vec<u32> = self.table.cells().filter(|cell| dirty.binary_search(cell).is_err()).collect();
-            self.fetch(chain, store, &dirty, true, true)?;
-            self.fetch(chain, store, &clean, true, false)?;
+            for (cells, to) in self.table.to_evict() {
+                self.fetch(chain, store, &cells, to)?;
+            }
             self.table.evict_all();
             self.baseline = Some((chain.live_bytes, chain.bytes_sent));
         }
         Ok(())
     }
 
-    fn fetch(&mut self, chain: &mut Chain, store: &mut Store, cells: &[u32], free: bool, write: bool) -> Result<()> {
+    fn fetch(&mut self, chain: &mut Chain, store: &mut Store, cells: &[u32], to: Destination) -> Result<()> {
         for cells in cells.chunks(CELLS_A_CALL) {
-            cells.iter().for_each(|&cell| chain.steps.save(cell, free));
-            let mut saving = Saving { table: &mut self.table, store, cells, bytes: Vec::new(), write };
+            cells.iter().for_each(|&cell| chain.steps.save(cell, to != Destination::Journal));
+            let mut saving = Saving { table: &mut self.table, store, cells, bytes: Vec::new(), to };
             chain.call(&mut saving)?;
             saving.finish_until(None)?;
         }
@@ -102,15 +99,13 @@ struct Saving<'a, S> {
     /// Those that have not been written. `bytes` is the first one's.
     cells: &'a [u32],
     bytes: Vec<u8>,
-    write: bool,
+    to: Destination,
 }
 
 impl<S: Scope> Saving<'_, S> {
     fn finish_until(&mut self, next: Option<u32>) -> Result<()> {
         while let Some((&cell, rest)) = self.cells.split_first().filter(|&(&cell, _)| Some(cell) != next) {
-            if self.write {
-                self.table.save(self.store, cell, &self.bytes)?;
-            }
+            self.table.save(self.store, cell, &self.bytes, self.to)?;
             self.bytes.clear();
             self.cells = rest;
         }

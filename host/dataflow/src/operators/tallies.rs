@@ -1,6 +1,6 @@
 //! What the host itself keeps for each key of a window operator: its sessions, or its count of rows.
 
-use tidemill_state::{Found, Space, Store, Table};
+use tidemill_state::{Destination, Found, Space, Store, Table};
 
 use super::keyed::Restored;
 use crate::error::Result;
@@ -77,23 +77,29 @@ impl<T: Tally> Tallies<T> {
     }
 
     pub(super) fn save(&mut self, store: &mut Store, everything: bool) -> Result<()> {
-        let (dirty, mut bytes) = (self.table.take_dirty(), Vec::new());
-        for cell in if everything { self.table.cells().collect() } else { dirty } {
+        let cells = self.table.take_for_checkpoint(everything);
+        self.write(store, &cells, Destination::Journal)
+    }
+
+    fn write(&mut self, store: &mut Store, cells: &[u32], to: Destination) -> Result<()> {
+        let mut bytes = Vec::new();
+        for &cell in cells {
             bytes.clear();
             self.table.value_mut(cell).pack(&mut bytes);
-            self.table.save(store, cell, &bytes)?;
+            self.table.save(store, cell, &bytes, to)?;
         }
         Ok(())
     }
 
-    #[inline]
     pub(super) fn is_full(&self, store: &Store) -> bool {
         store.spills_beyond().is_some_and(|memory| self.table.bytes_in_use() + self.heap_bytes > memory / CACHE_SHARE)
     }
 
     pub(super) fn evict_if_full(&mut self, store: &mut Store) -> Result<()> {
         if self.is_full(store) {
-            self.save(store, false)?;
+            for (cells, to) in self.table.to_evict() {
+                self.write(store, &cells, to)?;
+            }
             self.table.evict_all();
             self.heap_bytes = 0;
         }

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use crate::chain::Clock;
 
-const MAX_LEAD_RECORDS: u64 = 1 << 18;
-const REPORT_RECORDS: u64 = MAX_LEAD_RECORDS / 8;
+const MAX_LEAD_RECORDS: u64 = 1 << 16;
+const REPORT_RECORDS: u64 = MAX_LEAD_RECORDS / 4;
 const REPORT_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) struct Pace<F> {

@@ -15,7 +15,7 @@ use crate::{Key, Record};
 
 /// Aggregates can be of any size, so the limit on entries is also one on bytes.
 const BYTES_PER_ENTRY: usize = 256;
-/// A sent window's table serves the next window unless it held more keys than this.
+/// A sent window's table serves the next window unless it held more keys than this. The end of input's fills up again.
 const MAX_SPARE_KEYS: usize = 32;
 /// Rows are added this many at a time, so that their cache misses overlap.
 const GROUP_ROWS: usize = 32;
@@ -170,7 +170,7 @@ impl<T: Record, K: Key, F: Fold<T>> Combiner<T, K, F> {
                 self.output.push_key(|bytes| bytes.extend_from_slice(key));
                 self.output.push(time, before_due, |bytes| self.partials.encode_partial(&partial, bytes));
             });
-            self.spare = (keys <= MAX_SPARE_KEYS).then_some(partials);
+            self.spare = (keys <= MAX_SPARE_KEYS || matches!(self.grid, Grid::EndOfInput)).then_some(partials);
         }
     }
 }
