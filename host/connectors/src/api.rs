@@ -13,9 +13,6 @@ pub enum Error {
     /// A sentence that names the cause and the remedy.
     #[error("{0}")]
     Failed(String),
-    /// Whoever read standard output has gone, as `head` does.
-    #[error("standard output was closed")]
-    OutputClosed,
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -16,5 +16,5 @@ mod tests;
 pub use api::*;
 pub use bad_record::dead_letters;
 pub use encode::msgpack_to_json;
-pub use sink::{before_print, check_sink, sink, sweep_sink};
+pub use sink::{Printer, SinkTask, check_sink, sink, sweep_sink};
 pub use source::source;

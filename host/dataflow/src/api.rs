@@ -96,9 +96,6 @@ pub enum TaskEvent {
 pub enum TaskError {
     #[error("the task was cancelled")]
     Cancelled,
-    /// Whatever read the printed output has gone away.
-    #[error("standard output was closed")]
-    OutputClosed,
     /// Names the operator, the subtask and the cause.
     #[error("{0}")]
     Failed(String),

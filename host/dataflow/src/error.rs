@@ -9,8 +9,6 @@ use tidemill_frame::Malformed;
 pub(crate) enum Error {
     #[error("cancelled")]
     Cancelled,
-    #[error("standard output was closed")]
-    OutputClosed,
     /// Without an operator, the whole chain is named.
     #[error("{message}")]
     Failed { operator: Option<usize>, message: String, over_budget: bool },
@@ -80,7 +78,6 @@ impl From<tidemill_storage::Error> for Error {
 impl From<tidemill_connectors::Error> for Error {
     fn from(error: tidemill_connectors::Error) -> Self {
         match error {
-            tidemill_connectors::Error::OutputClosed => Self::OutputClosed,
             tidemill_connectors::Error::OverBudget(cause) => cause.into(),
             other => Self::failed(other),
         }

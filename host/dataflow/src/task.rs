@@ -37,7 +37,6 @@ pub(crate) enum Step {
 pub fn run(task: Task) -> std::result::Result<(), TaskError> {
     catch_panic(|| live(&task)).map_err(|error| match error {
         Error::Cancelled => TaskError::Cancelled,
-        Error::OutputClosed => TaskError::OutputClosed,
         Error::Failed { operator, message, over_budget } => {
             let has_keys = task.exchange.graph().job.operators.iter().any(|operator| operator.kind.is_keyed());
             let advice = match task.state.backend {

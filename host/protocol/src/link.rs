@@ -28,7 +28,7 @@ pub fn in_memory() -> (LinkToJobManager, LinkToTaskManager) {
     )
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Heartbeats {
     /// Above zero.
     pub interval: Duration,

@@ -138,8 +138,6 @@ pub enum TaskState {
 pub enum Outcome {
     Finished,
     Cancelled,
-    /// Whatever read the printed output has gone away.
-    OutputClosed,
     /// A sentence that names the cause.
     Failed(String),
 }

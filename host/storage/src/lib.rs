@@ -12,6 +12,7 @@ use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ClientOptions, RetryConfig};
 use parking_lot::Mutex;
+use tidemill_grants::Grants;
 use tokio::runtime::Handle;
 
 pub use folder::{Folder, Listed};
@@ -62,12 +63,22 @@ pub struct Storage {
     s3: Arc<S3Options>,
     buckets: Arc<Mutex<HashMap<String, Arc<AmazonS3>>>>,
     runtime: Handle,
+    grants: Arc<Grants>,
 }
 
 impl Storage {
     /// `runtime` needs a thread of its own, with I/O and timers enabled.
     pub fn new(s3: S3Options, runtime: Handle) -> Self {
-        Self { s3: Arc::new(s3), buckets: Arc::default(), runtime }
+        Self { s3: Arc::new(s3), buckets: Arc::default(), runtime, grants: Arc::new(Grants::all()) }
+    }
+
+    /// The same storage, as a job with these grants sees it.
+    pub fn restricted(&self, grants: Arc<Grants>) -> Self {
+        Self { grants, ..self.clone() }
+    }
+
+    pub fn grants(&self) -> &Arc<Grants> {
+        &self.grants
     }
 
     pub fn runtime(&self) -> &Handle {

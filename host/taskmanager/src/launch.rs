@@ -64,7 +64,6 @@ impl Launch<'_> {
             tell_end(News::Ended(match tidemill_dataflow::run(task) {
                 Ok(()) => Outcome::Finished,
                 Err(TaskError::Cancelled) => Outcome::Cancelled,
-                Err(TaskError::OutputClosed) => Outcome::OutputClosed,
                 Err(TaskError::Failed(cause)) => Outcome::Failed(cause),
             }));
         });

@@ -4,6 +4,8 @@ mod files;
 mod partition;
 mod print;
 
+use std::sync::Arc;
+
 use tidemill_budget::{Account, Reservation};
 use tidemill_frame::{Blobs, Column};
 use tidemill_graph::plan::{self, SinkConnector};
@@ -12,7 +14,6 @@ use tidemill_storage::Storage;
 use self::files::Files;
 use self::partition::Partitioner;
 use self::print::Print;
-pub use self::print::before_print;
 use crate::encode::Encoder;
 use crate::store::OutputFolder;
 use crate::{Error, Result, SinkWriter};
@@ -31,13 +32,20 @@ pub fn check_sink(spec: &plan::Sink, storage: &Storage) -> Result<()> {
     }
 }
 
-pub fn sink(
-    spec: &plan::Sink,
-    storage: &Storage,
-    job_id: &str,
-    subtask: u32,
-    memory: &Account,
-) -> Result<Box<dyn SinkWriter>> {
+/// Takes whole lines for the job's standard output.
+pub type Printer = Arc<dyn Fn(&[u8]) + Send + Sync>;
+
+/// What a sink knows of the task that it writes for.
+pub struct SinkTask<'a> {
+    pub storage: &'a Storage,
+    pub job_id: &'a str,
+    pub subtask: u32,
+    pub memory: &'a Account,
+    pub printer: Printer,
+}
+
+pub fn sink(spec: &plan::Sink, task: SinkTask<'_>) -> Result<Box<dyn SinkWriter>> {
+    let SinkTask { storage, job_id, subtask, memory, printer } = task;
     let encoder = Encoder::new(&spec.format, spec.codec).map_err(Error::Failed)?;
     let output: Box<dyn Output> = match &spec.connector {
         SinkConnector::Files { path, gzip, max_open_files, .. } => {
@@ -45,7 +53,7 @@ pub fn sink(
             let max_open = max_open_files.unwrap_or(DEFAULT_OPEN_FILES).max(1) as usize;
             Box::new(Files::new(folder, encoder.extension(), *gzip, max_open, subtask, memory)?)
         }
-        SinkConnector::Print {} => Box::new(Print::default()),
+        SinkConnector::Print {} => Box::new(Print::new(printer)),
     };
     let (partitioner, memory) = (partitioner(spec)?, memory.reservation());
     Ok(Box::new(LineWriter { encoder, partitioner, output, subfolder: String::new(), lines: Vec::new(), memory }))

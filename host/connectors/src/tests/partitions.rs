@@ -19,7 +19,7 @@ fn published(
     let spec = json!({"connector": {"files": options}, "format": {"csv": {"header": true}}, "codec": "json"});
     let spec = serde_json::from_value(spec).unwrap();
     crate::check_sink(&spec, storage())?;
-    let mut writer = crate::sink(&spec, storage(), "job", 0, memory)?;
+    let mut writer = super::writer(&spec, "job", 0, memory)?;
     fill(&mut *writer)?;
     writer.prepare()?.iter().try_for_each(|part| writer.commit(part))?;
     let mut tree = Tree::new();

@@ -17,7 +17,7 @@ pub fn write(writer: &mut dyn SinkWriter, values: &[impl AsRef<[u8]>]) -> Result
 }
 
 fn publish(spec: &plan::Sink, values: &[impl AsRef<[u8]>]) -> Result<()> {
-    let mut writer = crate::sink(spec, storage(), "job", 0, &memory())?;
+    let mut writer = super::writer(spec, "job", 0, &memory())?;
     write(&mut *writer, values)?;
     writer.prepare()?.iter().try_for_each(|part| writer.commit(part))
 }
@@ -136,7 +136,7 @@ fn parts_appear_only_on_commit_which_can_be_repeated() {
     let folder = root.path().join("new/out");
     let spec = sink_spec(&folder, &json!({"csv": {"header": true}}), "json", false);
     crate::check_sink(&spec, storage()).unwrap();
-    let open = || crate::sink(&spec, storage(), "job", 3, &memory()).unwrap();
+    let open = || super::writer(&spec, "job", 3, &memory()).unwrap();
     let mut writer = open();
     assert!(writer.prepare().unwrap().is_empty() && names(&folder).is_empty());
 
@@ -174,7 +174,7 @@ fn parts_appear_only_on_commit_which_can_be_repeated() {
 fn a_commit_may_race_with_another_but_never_publishes_a_damaged_part() {
     let folder = tempfile::tempdir().unwrap();
     let spec = sink_spec(folder.path(), &json!({"text": {}}), "text", false);
-    let open = || crate::sink(&spec, storage(), "job", 0, &memory()).unwrap();
+    let open = || super::writer(&spec, "job", 0, &memory()).unwrap();
     let prepare = |value: &str| {
         let mut writer = open();
         write(&mut *writer, &[value]).unwrap();
@@ -207,7 +207,7 @@ fn a_commit_may_race_with_another_but_never_publishes_a_damaged_part() {
 fn a_sweep_takes_only_what_its_job_no_longer_needs() {
     let folder = tempfile::tempdir().unwrap();
     let spec = sink_spec(folder.path(), &json!({"text": {}}), "text", false);
-    let open = |job| crate::sink(&spec, storage(), job, 0, &memory()).unwrap();
+    let open = |job| super::writer(&spec, job, 0, &memory()).unwrap();
     let [published, kept, litter, foreign] = ["mine", "mine", "mine", "other"].map(|job| {
         let mut writer = open(job);
         write(&mut *writer, &["x"]).unwrap();

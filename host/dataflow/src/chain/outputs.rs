@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use tidemill_budget::Account;
-use tidemill_connectors::SinkWriter;
+use tidemill_connectors::{SinkTask, SinkWriter};
 use tidemill_frame::{Blobs, Column};
 use tidemill_graph::plan::Kind;
 use tidemill_protocol::Metrics;
+use tidemill_sandbox::Stream;
 
 use super::{Clock, at, clocks};
 use crate::error::{Error, Result};
@@ -72,8 +73,15 @@ impl Outputs {
         let mut outputs = Vec::new();
         for &operator in &vertex.operators {
             if let Kind::Sink(sink) = &graph.job.operators[operator].kind {
-                let writer = tidemill_connectors::sink(sink, &task.storage, &task.job_id, task.subtask, buffers);
-                let writer = writer.map_err(|it| at(it, operator))?;
+                let console = task.console.clone();
+                let host = SinkTask {
+                    storage: &task.storage,
+                    job_id: &task.job_id,
+                    subtask: task.subtask,
+                    memory: buffers,
+                    printer: Arc::new(move |lines| console(Stream::Stdout, lines)),
+                };
+                let writer = tidemill_connectors::sink(sink, host).map_err(|it| at(it, operator))?;
                 let pending =
                     task.restored(operator).iter().flat_map(|it| &it.pending).map(|it| (0, it.clone())).collect();
                 let target = Target::Sink(Sink { writer, prepared: pending, unsaved: 0 });

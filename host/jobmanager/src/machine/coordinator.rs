@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tidemill_config::CheckpointTiming;
 use tidemill_graph::{ExecutionGraph, JobGraph, Subtask};
 use tidemill_protocol::{CheckpointStep, Outcome};
 use tidemill_snapshot::{Part, SnapshotKind, TaskSnapshot};
@@ -13,15 +14,6 @@ use super::{CheckpointRecord, Chore, History, Progress, Restored};
 
 /// The most tasks that a message names.
 const NAMED: usize = 5;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct CheckpointTiming {
-    /// From the start of one to the start of the next. Only for a job that has a checkpoint folder.
-    pub interval: Option<Duration>,
-    /// From the end of one to the start of the next periodic one.
-    pub min_pause: Duration,
-    pub timeout: Duration,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Ticket(pub u64);
@@ -290,7 +282,7 @@ impl Coordinator {
         let reply = match outcome {
             Outcome::Finished => Ok((number, location.clone())),
             Outcome::Failed(cause) => unpublished(&format!("failed: {cause}")),
-            Outcome::Cancelled | Outcome::OutputClosed => unpublished("was cancelled"),
+            Outcome::Cancelled => unpublished("was cancelled"),
         };
         self.actions.push_back(Action::Reply(ticket, reply));
     }

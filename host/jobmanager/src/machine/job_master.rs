@@ -259,7 +259,7 @@ impl JobMaster {
                 (Phase::Deploying, _) => &mut counts.deploying,
                 (Phase::Running | Phase::Drained, _) => &mut counts.running,
                 (Phase::Ended, Some(Outcome::Finished)) => &mut counts.finished,
-                (Phase::Ended, Some(Outcome::Cancelled | Outcome::OutputClosed)) => &mut counts.cancelled,
+                (Phase::Ended, Some(Outcome::Cancelled)) => &mut counts.cancelled,
                 (Phase::Ended, Some(Outcome::Failed(_)) | None) => &mut counts.failed,
             } += 1;
         }

@@ -2,27 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum RestartStrategy {
-    None,
-    FixedDelay { attempts: u32, delay: Duration },
-    ExponentialDelay(Backoff),
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Backoff {
-    pub initial: Duration,
-    /// At least `initial`.
-    pub max: Duration,
-    /// At least 1.
-    pub multiplier: f64,
-    /// The share of a delay that is added or taken away at random, from 0 to 1.
-    pub jitter: f64,
-    /// An attempt that lasts this long makes the next failure count as the first.
-    pub reset_after: Duration,
-    /// The most restarts between resets.
-    pub attempts: Option<u32>,
-}
+use tidemill_config::RestartStrategy;
 
 pub struct Restarts {
     strategy: RestartStrategy,
@@ -59,6 +39,8 @@ impl Restarts {
 
 #[cfg(test)]
 mod tests {
+    use tidemill_config::Backoff;
+
     use super::*;
 
     const SECOND: Duration = Duration::from_secs(1);

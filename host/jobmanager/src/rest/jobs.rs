@@ -64,7 +64,7 @@ fn state(status: &JobStatus) -> &'static str {
         JobStatus::Stopping(_) => "CANCELLING",
         JobStatus::Ended(Outcome::Finished) => "FINISHED",
         JobStatus::Ended(Outcome::Failed(_)) => "FAILED",
-        JobStatus::Ended(Outcome::Cancelled | Outcome::OutputClosed) => "CANCELED",
+        JobStatus::Ended(Outcome::Cancelled) => "CANCELED",
     }
 }
 

@@ -29,6 +29,11 @@ pub fn text(value: &str) -> Parsed<String> {
     if value.is_empty() { Err("some text".to_owned()) } else { Ok(value.to_owned()) }
 }
 
+/// Separated by commas, or by semicolons as in Flink.
+pub fn list(value: &str) -> Parsed<Vec<String>> {
+    value.split([',', ';']).map(|item| text(item.trim())).collect()
+}
+
 pub fn flag(value: &str) -> Parsed<bool> {
     value.trim().to_lowercase().parse().map_err(|_| "true or false".to_owned())
 }
