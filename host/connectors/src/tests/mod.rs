@@ -29,8 +29,16 @@ fn storage() -> &'static Storage {
     &STORAGE
 }
 
-fn writer(spec: &tidemill_graph::plan::Sink, job_id: &str, subtask: u32, memory: &tidemill_budget::Account) -> crate::Result<Box<dyn crate::SinkWriter>> {
-    crate::sink(spec, crate::SinkTask { storage: storage(), job_id, subtask, memory, printer: std::sync::Arc::new(|_| {}) })
+fn writer(
+    spec: &tidemill_graph::plan::Sink,
+    job_id: &str,
+    subtask: u32,
+    memory: &tidemill_budget::Account,
+) -> crate::Result<Box<dyn crate::SinkWriter>> {
+    crate::sink(
+        spec,
+        crate::SinkTask { storage: storage(), job_id, subtask, memory, printer: std::sync::Arc::new(|_| {}) },
+    )
 }
 
 fn memory() -> Account {

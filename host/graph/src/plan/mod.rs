@@ -2,12 +2,14 @@
 
 mod connector;
 mod operator;
+mod retry;
 mod types;
 
 use serde::{Deserialize, Serialize};
 
 pub use connector::*;
 pub use operator::*;
+pub use retry::Retry;
 pub use types::*;
 
 pub const VERSION: u32 = 1;
