@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use tidemill_build::Language;
+use tidemill_config::Config;
 use tidemill_graph::MAX_PARALLELISM;
 use tidemill_protocol::JobId;
 
-use crate::config::Config;
 use crate::inspect::InspectArgs;
 
 pub const COMPILE: &str = "compile-component";
@@ -96,6 +96,15 @@ pub enum Command {
     Cancel(Target),
     /// Show what a savepoint or checkpoint holds
     Inspect(InspectArgs),
+    /// Start the JobManager of a session cluster
+    Jobmanager(ConfigArgs),
+    /// Start a TaskManager, which offers its slots to a JobManager
+    Taskmanager(ConfigArgs),
+    /// Start a session cluster in one process: a JobManager and a TaskManager
+    Cluster(ConfigArgs),
+    /// Start a JobManager that runs one package, and ends with its jobs
+    #[command(override_usage = "tidemill application [OPTIONS] <JOB> [ARGS]...")]
+    Application(JobArgs),
     #[command(name = COMPILE, hide = true)]
     Compile,
 }
@@ -160,9 +169,14 @@ impl JobArgs {
     }
 
     pub fn config(&self) -> Result<Config> {
-        let mut config = self.config.load()?;
-        config.parallelism = self.parallelism.or(config.parallelism);
-        Ok(config)
+        let flags = [
+            ("parallelism.default", self.parallelism.map(|it| it.to_string())),
+            ("execution.state-recovery.path", self.from_savepoint.clone()),
+            ("execution.state-recovery.ignore-unclaimed-state", self.allow_non_restored_state.then(|| "true".into())),
+        ];
+        let mut settings = tidemill_config::read(self.config.file.as_deref(), &self.config.definitions)?;
+        settings.extend(flags.into_iter().filter_map(|(key, value)| Some((key.into(), value?))));
+        Config::new(settings)
     }
 }
 

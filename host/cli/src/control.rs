@@ -59,7 +59,7 @@ pub fn cancel(Target { server, job_id }: &Target) -> Result<()> {
 
 pub fn dispose(location: &str, config: &ConfigArgs) -> Result<()> {
     let runtime = job::runtime()?;
-    let folder = config.load()?.storage(&runtime).folder(location)?;
+    let folder = config.load()?.storage(runtime.handle()).folder(location)?;
     let folder = if folder.name() == METADATA { folder.parent() } else { folder };
     let location = folder.location();
     let snapshot = Snapshot::at(&folder)?.with_context(|| format!("there is no savepoint at {location}"))?;

@@ -2,7 +2,6 @@
 
 mod args;
 mod client;
-mod config;
 mod control;
 mod inspect;
 mod job;
@@ -10,6 +9,8 @@ mod plan;
 mod progress;
 mod resume;
 mod run;
+mod serve;
+mod signals;
 mod terminal;
 
 use std::fs;
@@ -42,6 +43,10 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(job) => return run::run(&job),
+        Command::Jobmanager(config) => return serve::job_manager(config.load()?),
+        Command::Taskmanager(config) => return serve::task_manager(config.load()?),
+        Command::Cluster(config) => return serve::cluster(config.load()?),
+        Command::Application(job) => return serve::application(&job),
         Command::Plan { json, job } => plan::show(&job, json)?,
         Command::List { server, running, all } => control::list(&server, running, all)?,
         Command::Savepoint { dispose: Some(path), config, .. } => control::dispose(&path, &config)?,

@@ -4,23 +4,22 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use tidemill_jobmanager::Preview;
 use tidemill_protocol::JobSpec;
 
 use crate::args::JobArgs;
-use crate::job::{self, Purpose};
+use crate::job;
 use crate::progress::count;
 use crate::terminal;
 
 pub fn show(job: &JobArgs, as_json: bool) -> Result<()> {
     // What `main` prints must not get into the plan.
-    let Some(loaded) = job::load(job, Purpose::Look, Arc::new(|_, lines| terminal::log(lines)))? else { return Ok(()) };
-    let mut verdict = None;
-    if let Some(restore) = &loaded.restore {
-        let notes = restore.assign(&loaded.program.only_job()?.graph)?.notes;
-        restore.snapshot.verify()?;
-        verdict = Some((restore.snapshot.location(), notes));
-    }
-    let jobs = loaded.program.jobs.iter().map(Arc::as_ref);
+    let loaded = job::load(job, Arc::new(|_, lines| terminal::log(lines)))?;
+    let (jobs, verdict) = match loaded.manager.preview(&loaded.submit)? {
+        Preview::Help(text) => return terminal::print(&format!("{}\n", text.trim_end())),
+        Preview::Jobs(jobs, verdict) => (jobs, verdict.map(|it| (it.location, it.notes))),
+    };
+    let jobs = jobs.iter().map(Arc::as_ref);
     terminal::print(&if as_json {
         let mut plan = json!({ "jobs": jobs.map(json).collect::<Vec<_>>() });
         if let Some((location, notes)) = verdict {

@@ -1,7 +1,8 @@
 //! The command that resumes a run.
 
+use tidemill_config::SECRETS;
+
 use crate::args::JobArgs;
-use crate::config::SECRETS;
 
 /// `same_state` is whether `location` still holds what this run began from, so that `-n` is needed again.
 pub fn advice(job: &JobArgs, location: &str, same_state: bool) -> String {
@@ -12,7 +13,7 @@ pub fn advice(job: &JobArgs, location: &str, same_state: bool) -> String {
     words.extend(job.config.file.iter().flat_map(|it| ["--config".into(), it.display().to_string()]));
     let mut hidden = Vec::new();
     for definition in &job.config.definitions {
-        match SECRETS.into_iter().find(|key| definition.trim_start().starts_with(key)) {
+        match SECRETS.iter().copied().find(|key| definition.trim_start().starts_with(key)) {
             Some(key) => hidden.push(key),
             None => words.extend(["-D".into(), definition.clone()]),
         }

@@ -5,21 +5,23 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use futures::future::select_all;
 use tidemill_graph::plan::{Kind, Source, SourceConnector};
 use tidemill_jobmanager::rest::Port;
-use tidemill_jobmanager::{JobHandle, JobManager, JobReport, JobStatus, Program};
-use tidemill_protocol::{Heartbeats, Outcome};
+use tidemill_jobmanager::{JobHandle, JobReport, JobStatus, Submitted, now_millis};
+use tidemill_protocol::{JobSpec, Outcome};
 use tidemill_sandbox::{Console, Stream};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use tidemill_taskmanager::{Options, TaskManager};
+use tokio::sync::watch;
 use tokio::sync::mpsc::{Receiver, Sender, channel};
 
 use crate::args::JobArgs;
-use crate::job::{self, Loaded, Purpose};
+use crate::job::{self, Loaded};
+use crate::signals::Signals;
 use crate::progress::{self, Progress};
 use crate::terminal::{self, OutputClosed, note};
-use crate::{FAILED, INTERRUPTED, TERMINATED, resume};
+use crate::{FAILED, resume};
 
 /// How long cancelled tasks get to clean up. One that is stuck writing to a full pipe never will.
 const CANCEL_TIME: Duration = Duration::from_secs(2);
@@ -29,43 +31,40 @@ const QUIET_START: Duration = Duration::from_millis(100);
 pub fn run(job: &JobArgs) -> Result<ExitCode> {
     let (print_failed, print_failures) = channel(1);
     let console = console(print_failed);
-    let Some(Loaded { program, config, sandbox, storage, restore, runtime }) =
-        job::load(job, Purpose::Run, console.clone())?
-    else {
-        return Ok(ExitCode::SUCCESS);
+    let Loaded { manager, submit, sandbox, runtime } = job::load(job, console.clone())?;
+    let config = manager.config().clone();
+    let bind = |port| {
+        let bound = runtime.block_on(Port::bind(&config.rest_bind_address, port));
+        bound.with_context(|| format!("cannot serve on rest.port {port}"))
     };
-
-    tidemill_connectors::before_print(terminal::make_way);
-
-    let heartbeats = Heartbeats { interval: config.heartbeat_interval, timeout: config.heartbeat_timeout };
-    let needed: u32 = program.jobs.iter().map(|job| job.graph.slots()).sum();
-    let slots = needed.max(config.slots.unwrap_or(0)) as usize;
-    let options = tidemill_taskmanager::Options {
-        slots,
-        managed_memory: config.managed_memory,
-        heartbeats,
-        sandbox,
-        storage: storage.clone(),
-        scratch: config.scratch.clone(),
-        console,
-    };
-    let (to_job_manager, to_task_manager) = tidemill_protocol::in_memory();
-    let job_manager = JobManager::start(heartbeats, storage, Arc::new(|line| note(line)));
-    job_manager.connect(to_task_manager);
-    runtime.spawn(tidemill_taskmanager::serve(options, to_job_manager));
-
-    let progress = (terminal::can_show_progress() && !reads_keyboard(&program)).then(Progress::new);
-    let bind = |port| runtime.block_on(Port::bind(port)).with_context(|| format!("cannot serve on rest.port {port}"));
     let port = config.rest_port.map(bind).transpose()?;
-    let running = job_manager.submit(&program, &config.recovery(), restore)?;
+    let jobs = match manager.submit(&submit)? {
+        Submitted::Help(text) => return terminal::print(&format!("{}\n", text.trim_end())).map(|()| ExitCode::SUCCESS),
+        Submitted::Jobs(jobs) => jobs,
+    };
+    let specs: Vec<_> = jobs.iter().map(|job| job.report().spec).collect();
+    let mut running: Vec<_> = jobs.into_iter().map(|job| Followed { reports: job.reports(), job, read: 0 }).collect();
+    running.iter_mut().for_each(Followed::show_notices);
     let signals = runtime.block_on(async { Signals::new() })?;
+
+    let slots = specs.iter().map(|job| job.graph.slots()).sum::<u32>().max(config.slots.unwrap_or(0)) as usize;
+    let options = Options { config, slots, sandbox, storage: manager.storage().clone(), console: Some(console) };
+    let (worker, joined) = (TaskManager::new(options, String::new()), manager.clone());
+    runtime.spawn(async move { worker.join_beside(|link| joined.connect(link), joined.fetch()).await });
+    runtime.block_on(async {
+        for job in &mut running {
+            _ = job.reports.wait_for(|report| report.status != JobStatus::WaitingForSlots).await;
+            job.reports.mark_changed();
+        }
+    });
+
+    let progress = (terminal::can_show_progress() && !reads_keyboard(&specs)).then(Progress::new);
     let mut server = None;
     if let Some(port) = port {
         note(format_args!("REST: http://{}", port.address()?));
-        server = Some(port.serve(running.clone(), runtime.handle()));
+        server = Some(port.serve(manager));
     }
-
-    let resumes = program.only_job().is_ok_and(|job| tidemill_jobmanager::can_replay(&job.graph));
+    let resumes = matches!(&specs[..], [job] if tidemill_jobmanager::can_replay(&job.graph));
     let mut attached = Attached { running, ended: Vec::new(), progress, quiet: false, command: resumes.then_some(job) };
     let code = runtime.block_on(attached.wait(signals, print_failures));
     terminal::erase_progress();
@@ -84,33 +83,33 @@ fn console(print_failed: Sender<anyhow::Error>) -> Console {
 }
 
 /// A progress line would overwrite what is being typed.
-fn reads_keyboard(program: &Program) -> bool {
-    let mut operators = program.jobs.iter().flat_map(|job| &job.graph.job.operators);
+fn reads_keyboard(jobs: &[Arc<JobSpec>]) -> bool {
+    let mut operators = jobs.iter().flat_map(|job| &job.graph.job.operators);
     io::stdin().is_terminal()
         && operators.any(|it| matches!(it.kind, Kind::Source(Source { connector: SourceConnector::Stdin {}, .. })))
 }
 
-struct Signals {
-    interrupt: Signal,
-    terminate: Signal,
+struct Followed {
+    job: JobHandle,
+    reports: watch::Receiver<JobReport>,
+    /// The next entry of its log.
+    read: u64,
 }
 
-impl Signals {
-    fn new() -> io::Result<Self> {
-        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? })
+impl Followed {
+    fn show_notices(&mut self) {
+        let page = self.job.read_log(self.read, false);
+        page.entries.iter().for_each(|(_, text)| terminal::log(text.as_bytes()));
+        self.read = page.next;
     }
 
-    /// Returns the exit code that goes with the signal.
-    async fn next(&mut self) -> u8 {
-        tokio::select! {
-            _ = self.interrupt.recv() => INTERRUPTED,
-            _ = self.terminate.recv() => TERMINATED,
-        }
+    fn elapsed(&self) -> Duration {
+        Duration::from_millis((now_millis() - self.job.submitted()).max(0) as u64)
     }
 }
 
 struct Attached<'a> {
-    running: Vec<JobHandle>,
+    running: Vec<Followed>,
     ended: Vec<(Outcome, JobReport)>,
     progress: Option<Progress>,
     /// Set when standard output has closed, after which only failures are worth a word.
@@ -126,10 +125,10 @@ impl Attached<'_> {
             tokio::select! {
                 biased;
                 code = signals.next() => {
-                    if signalled.replace(code).is_some() || self.running.iter().any(|it| it.checkpoint_folder.is_none()) {
+                    if signalled.replace(code).is_some() || self.running.iter().any(|it| it.job.checkpoint_folder().is_none()) {
                         break Ok(());
                     }
-                    self.running.iter().for_each(JobHandle::suspend);
+                    self.running.iter().for_each(|it| it.job.suspend());
                     note("Stopping with a checkpoint. Press Ctrl-C again to cancel at once");
                 }
                 Some(error) = print_failures.recv() => break Err(error),
@@ -138,12 +137,14 @@ impl Attached<'_> {
         };
 
         self.quiet = stopped.as_ref().is_err_and(|error| error.is::<OutputClosed>());
-        self.running.iter().for_each(JobHandle::cancel);
+        for followed in &self.running {
+            followed.job.cancel().await?;
+        }
         while !self.running.is_empty() {
             tokio::select! {
                 _ = signals.next() => break,
                 followed = tokio::time::timeout(CANCEL_TIME, self.follow()) => {
-                    let publishing = |job: &JobHandle| job.reports.borrow().status == JobStatus::Finishing;
+                    let publishing = |job: &Followed| job.reports.borrow().status == JobStatus::Finishing;
                     if followed.is_err() && !self.running.iter().any(publishing) {
                         break;
                     }
@@ -157,37 +158,39 @@ impl Attached<'_> {
         }
 
         stopped?;
+        print_failures.try_recv().map_or(Ok(()), Err)?;
         let finished = self.ended.iter().all(|(outcome, report)| {
             *outcome == Outcome::Finished && (signalled.is_none() || report.stopped_at.is_none())
         });
         Ok(if finished { ExitCode::SUCCESS } else { signalled.unwrap_or(FAILED).into() })
     }
 
-    /// Shows progress and summaries until all jobs have ended, or one finds standard output closed.
+    /// Shows progress and summaries until all jobs have ended.
     async fn follow(&mut self) -> Result<()> {
         while !self.running.is_empty() {
             let changes = self.running.iter_mut().map(|job| Box::pin(job.reports.changed()));
             let (changed, place, _) = select_all(changes).await;
             changed.context("the JobManager has stopped")?;
             let report = self.running[place].reports.borrow_and_update().clone();
+            self.running[place].show_notices();
+            let elapsed = self.running[place].elapsed();
             if let JobStatus::Ended(outcome) = &report.status {
                 let job = self.running.remove(place);
                 self.conclude(&job, outcome, &report);
-                ensure!(*outcome != Outcome::OutputClosed, OutputClosed);
             } else if let Some(progress) = &mut self.progress
-                && report.elapsed >= QUIET_START
+                && elapsed >= QUIET_START
             {
                 let running = self.running.iter().map(|job| job.reports.borrow().metrics);
                 let total = running.chain(self.ended.iter().map(|(_, report)| report.metrics)).sum();
-                terminal::show_progress(&progress.line(report.elapsed, &total));
+                terminal::show_progress(&progress.line(elapsed, &total));
             }
         }
         Ok(())
     }
 
-    fn conclude(&mut self, job: &JobHandle, outcome: &Outcome, report: &JobReport) {
+    fn conclude(&mut self, job: &Followed, outcome: &Outcome, report: &JobReport) {
         let recovery = progress::recovery(&report.checkpoints, report.restarts);
-        let summary = |verb| note(progress::summary(&job.spec.name, verb, report.elapsed, &report.metrics) + &recovery);
+        let summary = |verb| note(progress::summary(&report.spec.name, verb, job.elapsed(), &report.metrics) + &recovery);
         match outcome {
             Outcome::Failed(cause) => {
                 summary("failed after");
@@ -197,11 +200,10 @@ impl Attached<'_> {
             Outcome::Finished if report.stopped_at.is_some() => summary("stopped after"),
             Outcome::Finished => summary("finished in"),
             Outcome::Cancelled => summary("was cancelled after"),
-            Outcome::OutputClosed => {}
         }
-        let folder = job.checkpoint_folder.as_ref().filter(|_| report.checkpoints.resumable);
+        let folder = job.job.checkpoint_folder().filter(|_| report.checkpoints.resumable);
         let has_more = matches!(outcome, Outcome::Failed(_) | Outcome::Cancelled) || report.stopped_at.is_some();
-        if let Some((command, location)) = self.command.zip(folder.or(report.stopped_at.as_ref()))
+        if let Some((command, location)) = self.command.zip(folder.as_ref().or(report.stopped_at.as_ref()))
             && has_more
             && !self.quiet
         {

@@ -75,6 +75,8 @@ pub struct Config {
     pub heartbeats: Heartbeats,
     pub scratch: Vec<PathBuf>,
     s3: S3Options,
+
+    pub sandbox_paths: Option<Vec<String>>,
 }
 
 impl Config {

@@ -6,9 +6,10 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::JobGraph;
+use crate::disjoint::DisjointSets;
 
 /// One of the parallel instances of a vertex.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Subtask {
     pub vertex: usize,
     pub index: u32,
@@ -59,6 +60,25 @@ impl ExecutionGraph {
     /// `None` if the job has no such subtask.
     pub fn number(&self, subtask: Subtask) -> Option<usize> {
         self.vertices.get(subtask.vertex)?.numbers.clone().nth(subtask.index as usize)
+    }
+
+    /// The sets of subtasks that channels join, directly or not, and that therefore restart together.
+    pub fn regions(&self, graph: &JobGraph) -> Vec<Vec<Subtask>> {
+        let mut sets = DisjointSets::new(graph.subtasks() as usize);
+        for edge in &graph.edges {
+            let (senders, receivers) = (&self.vertices[edge.from].numbers, &self.vertices[edge.to].numbers);
+            for (index, sender) in (0..).zip(senders.clone()) {
+                sets.join(sender, receivers.start + graph.receivers(edge, index).start as usize);
+            }
+            for (index, receiver) in (0..).zip(receivers.clone()) {
+                sets.join(receiver, senders.start + graph.senders(edge, index).start as usize);
+            }
+        }
+        let mut regions: BTreeMap<usize, Vec<Subtask>> = BTreeMap::new();
+        for (number, subtask) in self.subtasks().enumerate() {
+            regions.entry(sets.least(number)).or_default().push(subtask);
+        }
+        regions.into_values().collect()
     }
 
     /// Subtasks with one index share a slot, so a forward edge within a group stays in it.

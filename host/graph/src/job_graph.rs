@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use crate::disjoint::DisjointSets;
 use crate::lineage;
 use crate::plan::{Job, Kind, Operator, Partitioning};
 
@@ -110,23 +111,16 @@ impl JobGraph {
 
     /// The sets of source vertices whose watermarks meet downstream, and which therefore keep pace with each other.
     pub fn alignment_groups(&self) -> Vec<Vec<usize>> {
-        let mut parents: Vec<usize> = (0..self.vertices.len()).collect();
-        let root = |parents: &[usize], mut vertex: usize| {
-            while parents[vertex] != vertex {
-                vertex = parents[vertex];
-            }
-            vertex
-        };
+        let mut sets = DisjointSets::new(self.vertices.len());
         for edge in self.edges.iter().filter(|edge| edge.partitioning != Partitioning::Broadcast) {
-            let (from, to) = (root(&parents, edge.from), root(&parents, edge.to));
-            parents[from.max(to)] = from.min(to);
+            sets.join(edge.from, edge.to);
         }
         let mut groups: BTreeMap<usize, Vec<usize>> = BTreeMap::new();
         for (index, vertex) in self.vertices.iter().enumerate() {
             let has_clock =
                 vertex.operators.iter().any(|&it| matches!(self.job.operators[it].kind, Kind::EventTime(_)));
             if has_clock && self.head(index).kind.is_source() {
-                groups.entry(root(&parents, index)).or_default().push(index);
+                groups.entry(sets.least(index)).or_default().push(index);
             }
         }
         groups.into_values().collect()

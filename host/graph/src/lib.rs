@@ -1,5 +1,6 @@
 //! A job's plan, and the chains and slots that it becomes. Nothing here does I/O.
 
+mod disjoint;
 mod error;
 mod execution_graph;
 mod job_graph;

@@ -1,22 +1,32 @@
 //! Dispatcher, ResourceManager and JobMasters.
 //!
-//! [`machine`] is their logic, which has no clock and does no I/O. The rest is the shell around it.
+//! [`machine`] is the logic of the last two, which has no clock and does no I/O, and `shell` drives it. The Dispatcher
+//! is [`JobManager`], which keeps packages and jobs, and gives each job a supervisor.
 
-mod handle;
-mod keeper;
+mod access;
+mod checkpoints;
+mod data;
+mod dispatcher;
+mod error;
+mod job;
 pub mod machine;
-mod program;
-mod replace;
+mod planning;
 pub mod rest;
-mod restore;
-mod shelf;
 mod shell;
-mod splits;
-mod submit;
 
-pub use handle::JobHandle;
-pub use machine::{Backoff, CheckpointTiming, History, JobReport, JobStatus, RestartStrategy};
-pub use program::{Error, JobOptions, Main, Program};
-pub use restore::Restore;
-pub use shell::{JobManager, Notify};
-pub use submit::{Recovery, can_replay};
+pub use data::{Code, Packages, Upload};
+pub use dispatcher::{JobManager, Mode, Options, Submit, Submitted};
+pub use error::Error;
+pub use job::{JobHandle, LogPage, Rescale, Upgrade, Upgraded};
+pub use machine::{History, JobReport, JobStatus};
+pub use planning::{Preview, Verdict, can_replay};
+
+/// The time, in milliseconds since 1970.
+pub fn now_millis() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_millis() as i64)
+}
+
+/// For work that blocks, as all storage does.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Error> + Send + 'static) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::Internal(error.to_string()))?
+}

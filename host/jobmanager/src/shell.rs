@@ -2,100 +2,40 @@
 
 use std::collections::HashMap;
 use std::pin::pin;
-use std::sync::{Arc, mpsc};
-use std::time::{Instant, SystemTime};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use tidemill_protocol::{Heartbeats, JobId, LinkToTaskManager, ToTaskManager};
-use tidemill_sandbox::Package;
-use tidemill_storage::Storage;
+use tidemill_protocol::{Heartbeats, JobId, LinkToTaskManager, LogStream, ToJobManager, ToTaskManager};
+use tokio::runtime::Handle;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, WeakUnboundedSender, unbounded_channel};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 
-use crate::machine::{Chore, Effect, Event, Machine, Reply, Request, Submission, TaskManagerId, Ticket};
-use crate::{Error, JobHandle, JobReport, JobStatus, Program, Recovery, Restore, submit};
+use crate::job::Log;
+use crate::machine::{
+    Chore, Clock, Effect, Event, JobReport, Machine, Reply, Request, Submission, TaskManagerId, TaskManagerReport, Ticket,
+};
+use crate::now_millis;
 
-/// Takes a line for whoever watches the jobs.
-pub type Notify = Arc<dyn Fn(&str) + Send + Sync>;
+/// With the size of a TaskManager's outbox, this caps how fast a job can print.
+const LOG_PAUSE: Duration = Duration::from_millis(20);
 
-/// A running JobManager. It stops when its clones and its jobs' handles have all been dropped.
-#[derive(Clone)]
-pub struct JobManager {
-    commands: UnboundedSender<Command>,
-    pub(crate) storage: Storage,
-    notify: Notify,
-}
-
-pub(crate) enum Command {
+pub enum Command {
     Connect(LinkToTaskManager),
-    Submit(Submission, Watched),
+    Submit(Box<Submission>, Watcher),
     Ask(JobId, Request, oneshot::Sender<Reply>),
     Event(Event),
+    Describe(oneshot::Sender<Vec<TaskManagerReport>>),
+    IsActive(JobId, oneshot::Sender<bool>),
+    /// Sends the TaskManagers home. The sender is dropped when they have gone.
+    Dismiss(oneshot::Sender<()>),
+    Stop,
 }
 
-pub(crate) struct Watched {
-    reports: watch::Sender<JobReport>,
-    chores: mpsc::Sender<Chore>,
-    /// Keeps the job's code loaded, for TaskManagers in this process to find by its hash.
-    _package: Package,
-}
-
-impl JobManager {
-    /// It runs on the storage's runtime.
-    pub fn start(heartbeats: Heartbeats, storage: Storage, notify: Notify) -> Self {
-        let (commands, inbox) = unbounded_channel();
-        let shell = Shell {
-            machine: Machine::new(heartbeats, Instant::now()),
-            commands: commands.downgrade(),
-            links: HashMap::new(),
-            connections: 0,
-            jobs: HashMap::new(),
-            askers: HashMap::new(),
-            tickets: 0,
-            notify: notify.clone(),
-        };
-        storage.runtime().spawn(shell.run(inbox));
-        Self { commands, storage, notify }
-    }
-
-    pub fn connect(&self, link: LinkToTaskManager) {
-        self.send(Command::Connect(link));
-    }
-
-    /// Starts all the program's jobs, or none. Blocks while it checks the snapshot, the input and the output.
-    pub fn submit(
-        &self,
-        program: &Program,
-        recovery: &Recovery,
-        mut restore: Option<Restore>,
-    ) -> Result<Vec<JobHandle>, Error> {
-        restore.as_ref().map(|_| program.only_job()).transpose()?;
-        let mut ready = Vec::new();
-        for spec in &program.jobs {
-            let (submission, keeper) = submit::prepare(spec, recovery, restore.take(), &self.storage, &self.notify)?;
-            let (job, commands, folder) = (submission.id, self.commands.downgrade(), keeper.location());
-            let chores = keeper.start(move |done| _ = forward(&commands, Event::Done(job, done)))?;
-            ready.push((submission, folder, chores));
-        }
-        let handles = ready.into_iter().map(|(submission, checkpoint_folder, chores)| {
-            let (id, spec) = (submission.id, submission.spec.clone());
-            let (sender, reports) = watch::channel(JobReport::submitted(id));
-            let watched = Watched { reports: sender, chores, _package: program.package.clone() };
-            self.send(Command::Submit(submission, watched));
-            let (savepoint_dir, submitted) = (recovery.savepoint_dir.clone(), SystemTime::now());
-            JobHandle { id, spec, submitted, checkpoint_folder, savepoint_dir, reports, manager: self.clone() }
-        });
-        Ok(handles.collect())
-    }
-
-    pub(crate) fn send(&self, command: Command) {
-        // If the shell has gone with its runtime, a job's reports and a TaskManager's link close, which tells their ends.
-        _ = self.commands.send(command);
-    }
-}
-
-/// Returns whether the shell is still there.
-fn forward(commands: &WeakUnboundedSender<Command>, event: Event) -> bool {
-    commands.upgrade().is_some_and(|commands| commands.send(Command::Event(event)).is_ok())
+/// Where a job's effects go.
+pub struct Watcher {
+    pub reports: UnboundedSender<Box<JobReport>>,
+    pub chores: UnboundedSender<Chore>,
+    pub log: Arc<Log>,
 }
 
 struct Shell {
@@ -103,10 +43,26 @@ struct Shell {
     commands: WeakUnboundedSender<Command>,
     links: HashMap<TaskManagerId, UnboundedSender<ToTaskManager>>,
     connections: u64,
-    jobs: HashMap<JobId, Watched>,
+    jobs: HashMap<JobId, Watcher>,
     askers: HashMap<Ticket, oneshot::Sender<Reply>>,
     tickets: u64,
-    notify: Notify,
+    dismissal: Option<oneshot::Sender<()>>,
+}
+
+pub fn start(heartbeats: Heartbeats, runtime: &Handle) -> UnboundedSender<Command> {
+    let (commands, inbox) = unbounded_channel();
+    let shell = Shell {
+        machine: Machine::new(heartbeats, Clock { started: Instant::now(), started_millis: now_millis() }),
+        commands: commands.downgrade(),
+        links: HashMap::new(),
+        connections: 0,
+        jobs: HashMap::new(),
+        askers: HashMap::new(),
+        tickets: 0,
+        dismissal: None,
+    };
+    runtime.spawn(shell.run(inbox));
+    commands
 }
 
 impl Shell {
@@ -115,9 +71,10 @@ impl Shell {
         loop {
             tokio::select! {
                 command = inbox.recv() => match command {
+                    None | Some(Command::Stop) => return,
                     Some(Command::Connect(link)) => self.connect(link),
-                    Some(Command::Submit(submission, watched)) => {
-                        self.jobs.insert(submission.id, watched);
+                    Some(Command::Submit(submission, watcher)) => {
+                        self.jobs.insert(submission.report.job, watcher);
                         self.handle(Event::Submit(submission));
                     }
                     Some(Command::Ask(job, request, asker)) => {
@@ -126,12 +83,19 @@ impl Shell {
                         self.handle(Event::Ask(job, Ticket(self.tickets), request));
                     }
                     Some(Command::Event(event)) => self.handle(event),
-                    None => return,
+                    Some(Command::Describe(asker)) => _ = asker.send(self.machine.task_managers()),
+                    Some(Command::IsActive(job, asker)) => _ = asker.send(self.machine.is_active(job)),
+                    Some(Command::Dismiss(gone)) => {
+                        self.links.values().for_each(|link| _ = link.send(ToTaskManager::Dismiss));
+                        self.dismissal = Some(gone);
+                    }
                 },
                 () = &mut timer => self.handle(Event::Deadline),
             }
-            if timer.deadline() != self.machine.deadline().into() {
-                timer.as_mut().reset(self.machine.deadline().into());
+            self.dismissal.take_if(|_| self.links.is_empty());
+            let deadline = self.machine.deadline().into();
+            if timer.deadline() != deadline {
+                timer.as_mut().reset(deadline);
             }
         }
     }
@@ -139,33 +103,50 @@ impl Shell {
     fn connect(&mut self, LinkToTaskManager { outgoing, mut incoming }: LinkToTaskManager) {
         self.connections += 1;
         let (id, commands) = (TaskManagerId(self.connections), self.commands.clone());
+        let forward = move |event| commands.upgrade().is_some_and(|it| it.send(Command::Event(event)).is_ok());
         self.links.insert(id, outgoing);
         tokio::spawn(async move {
-            while incoming.recv().await.is_some_and(|message| forward(&commands, Event::Message(id, message))) {}
-            forward(&commands, Event::Disconnected(id));
+            while incoming.recv().await.is_some_and(|message| forward(Event::Message(id, message))) {}
+            forward(Event::Disconnected(id));
         });
     }
 
     fn handle(&mut self, event: Event) {
+        match event {
+            Event::Message(from, ToJobManager::Log(job, entries)) => return self.take_log(from, job, entries),
+            Event::Message(_, ToJobManager::Register(ref member, ref slots)) => {
+                tracing::info!("TaskManager {} has joined with {} slots", member.name, slots.len());
+            }
+            _ => {}
+        }
         self.machine.handle(event, Instant::now());
         while let Some(effect) = self.machine.next_effect() {
             match effect {
                 // A broken link is noticed at its incoming end.
                 Effect::Send(to, message) => _ = self.links.get(&to).map(|link| link.send(message)),
-                Effect::Disconnect(manager) => _ = self.links.remove(&manager),
-                Effect::Reply(ticket, reply) => _ = self.askers.remove(&ticket).map(|asker| asker.send(reply)),
-                Effect::Chore(job, chore) => _ = self.jobs.get(&job).map(|watched| watched.chores.send(chore)),
-                Effect::Notice(line) => (self.notify)(&line),
-                Effect::Report(report) => {
-                    let (job, ended) = (report.job, matches!(report.status, JobStatus::Ended(_)));
-                    if let Some(watched) = self.jobs.get(&job) {
-                        watched.reports.send_replace(report);
-                    }
-                    if ended {
-                        self.jobs.remove(&job);
-                    }
+                Effect::Disconnect(manager, line) => {
+                    self.links.remove(&manager);
+                    line.into_iter().for_each(|line| tracing::info!("{line}"));
                 }
+                Effect::Reply(ticket, reply) => _ = self.askers.remove(&ticket).map(|asker| asker.send(reply)),
+                Effect::Chore(job, chore) => _ = self.jobs.get(&job).map(|watcher| watcher.chores.send(chore)),
+                Effect::Notice(job, line) => _ = self.jobs.get(&job).map(|watcher| watcher.log.notice(&line)),
+                Effect::Report(report) if report.has_ended() => {
+                    _ = self.jobs.remove(&report.job).map(|watcher| watcher.reports.send(report));
+                }
+                Effect::Report(report) => _ = self.jobs.get(&report.job).map(|watcher| watcher.reports.send(report)),
             }
         }
+    }
+
+    fn take_log(&self, from: TaskManagerId, job: JobId, entries: Vec<(LogStream, String)>) {
+        let Some((link, watcher)) = self.links.get(&from).zip(self.jobs.get(&job)) else { return };
+        let (link, log) = (link.downgrade(), watcher.log.clone());
+        entries.into_iter().for_each(|(stream, text)| log.append(stream, text));
+        tokio::spawn(async move {
+            tokio::time::sleep(LOG_PAUSE).await;
+            log.room().await;
+            _ = link.upgrade().map(|link| link.send(ToTaskManager::LogTaken(job)));
+        });
     }
 }

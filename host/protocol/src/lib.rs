@@ -7,8 +7,13 @@ mod ids;
 mod link;
 mod messages;
 mod metrics;
+pub mod rpc;
+pub mod security;
 
 pub use ids::{Allocation, Attempt, JobId, TaskId};
 pub use link::{Heartbeats, Link, LinkToJobManager, LinkToTaskManager, in_memory};
 pub use messages::*;
 pub use metrics::Metrics;
+
+/// Rises with each change to what passes between processes. Two that differ refuse each other.
+pub const VERSION: u32 = 1;

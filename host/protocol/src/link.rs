@@ -9,7 +9,8 @@ use crate::{ToJobManager, ToTaskManager};
 
 /// One end of a connection. Dropping it breaks the connection. A transport is whatever joins two ends.
 ///
-/// The queues are unbounded since neither side may wait for the other. Records never travel here.
+/// The queues are unbounded since neither side may wait for the other. Records never travel here, and
+/// printed lines only as they are taken.
 pub struct Link<Out, In> {
     pub outgoing: UnboundedSender<Out>,
     pub incoming: UnboundedReceiver<In>,

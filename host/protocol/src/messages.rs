@@ -1,12 +1,14 @@
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use tidemill_grants::Grants;
 use tidemill_graph::{JobGraph, Subtask};
 use tidemill_snapshot::{TaskRestore, TaskSnapshot};
 use tidemill_state::BackendKind;
 
-use crate::{Allocation, Attempt, Metrics, TaskId};
+use crate::{Allocation, Attempt, JobId, Metrics, TaskId};
 
 /// Who holds each of a TaskManager's slots.
 pub type SlotReport = Vec<Option<Allocation>>;
@@ -14,12 +16,17 @@ pub type SlotReport = Vec<Option<Allocation>>;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ToJobManager {
     /// The first message on a link.
-    Register(SlotReport),
+    Register(Arc<Member>, SlotReport),
+    /// The TaskManager is shutting down, and waits for its jobs to leave.
+    Draining,
+    /// What the job's tasks have printed. No more follows until [`ToTaskManager::LogTaken`], unless a task ends.
+    Log(JobId, Vec<(LogStream, String)>),
     /// Sent when a slot has become free.
     Slots(SlotReport),
     /// The answer to [`ToTaskManager::Heartbeat`].
     Heartbeat {
         slots: SlotReport,
+        /// Those whose metrics have changed.
         tasks: Vec<(TaskId, Metrics)>,
     },
     /// The answer to [`ToTaskManager::RequestSlot`], for the job's JobMaster.
@@ -64,6 +71,48 @@ pub enum ToTaskManager {
     /// All tasks of the job have drained or stand still, so each may publish its output and end.
     Finish(Attempt),
     Cancel(Attempt),
+    LogTaken(JobId),
+    /// The cluster has ended, and so should the TaskManager.
+    Dismiss,
+}
+
+/// What a TaskManager says of itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    pub peer: Peer,
+    /// For people.
+    pub name: String,
+    pub cores: u32,
+    /// In bytes.
+    pub slot_memory: usize,
+    /// The only tenant whose jobs it runs.
+    pub reserved_for: Option<String>,
+}
+
+/// A TaskManager, as the others see it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Peer {
+    /// Is new each time that the process starts.
+    pub id: String,
+    /// `HOST:PORT` for records. Empty in an embedded run.
+    pub address: String,
+}
+
+/// Where the tasks of one attempt run.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Placement {
+    pub peers: Vec<Peer>,
+    /// From [`tidemill_graph::ExecutionGraph::slot`] to an index into `peers`.
+    pub slots: BTreeMap<usize, u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogStream {
+    Stdout,
+    Stderr,
+    /// What Tidemill has to say about the job.
+    Notice,
 }
 
 /// Each is for every task.
@@ -88,6 +137,7 @@ pub struct Deployment {
     pub job: Arc<JobSpec>,
     /// The folder for the runs of the job's checkpoints, if it takes any.
     pub shared: Option<String>,
+    pub placement: Arc<Placement>,
     pub tasks: Vec<TaskSpec>,
 }
 
@@ -105,6 +155,7 @@ pub struct JobSpec {
     pub batch_records: u32,
     pub buffer_timeout: Duration,
     pub backend: BackendKind,
+    pub grants: Arc<Grants>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

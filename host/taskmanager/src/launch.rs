@@ -18,11 +18,10 @@ pub enum News {
     Ended(Outcome),
 }
 
-pub struct Launch<'a> {
+pub struct Launch {
     pub id: TaskId,
-    pub job: &'a JobSpec,
+    pub job: Arc<JobSpec>,
     pub spec: TaskSpec,
-    pub package: Package,
     pub exchange: Exchange,
     pub budget: Budget,
     pub state: StateSettings,
@@ -32,10 +31,15 @@ pub struct Launch<'a> {
     pub news: UnboundedSender<(TaskId, News)>,
 }
 
-impl Launch<'_> {
+impl Launch {
+    /// Ends a task that was never started.
+    pub fn end(self, outcome: Outcome) {
+        _ = self.news.send((self.id, News::Ended(outcome)));
+    }
+
     /// A task that cannot be started ends like any other, with [`News::Ended`].
-    pub fn start(self) {
-        let Self { id, job, spec, package, exchange, budget, state, storage, control, console, news } = self;
+    pub fn start(self, package: Package) {
+        let Self { id, job, spec, exchange, budget, state, storage, control, console, news } = self;
         // If the TaskManager is gone, there is nobody to tell.
         let tell = move |what| _ = news.send((id, what));
         let (tell_event, tell_end) = (tell.clone(), tell.clone());

@@ -54,6 +54,15 @@ impl Slots {
         self.change(allocation, |held| held.released = true)
     }
 
+    /// Frees a slot that was released, whatever still runs in it. Returns whether it was not free yet.
+    pub fn evict(&mut self, allocation: Allocation) -> bool {
+        self.change(allocation, |held| held.tasks = 0)
+    }
+
+    pub fn are_free(&self) -> bool {
+        self.slots.iter().all(Option::is_none)
+    }
+
     fn change(&mut self, allocation: Allocation, change: impl FnOnce(&mut Held)) -> bool {
         let slot = self.slots.iter_mut().find(|slot| slot.as_ref().is_some_and(|held| held.allocation == allocation));
         let freed = slot.and_then(|slot| {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tidemill_graph::{JobGraph, PlanOptions, Subtask};
-use tidemill_protocol::{JobId, JobSpec, LinkToTaskManager, TaskSpec, in_memory};
+use tidemill_protocol::*;
 use tidemill_sandbox::Compiler;
 use tokio::runtime::Handle;
 
@@ -12,21 +12,21 @@ use super::*;
 
 const SLOT: Allocation = Allocation { job: JobId([1; 16]), number: 1 };
 
-async fn registered(timeout: Duration) -> LinkToTaskManager {
+async fn started(timeout: Duration) -> (Arc<TaskManager>, LinkToTaskManager) {
     let compiler = Compiler { program: "unused".into(), args: Vec::new() };
-    let options = Options {
-        slots: 2,
-        managed_memory: None,
-        heartbeats: Heartbeats { interval: Duration::from_millis(1), timeout },
-        sandbox: Sandbox::new("unused".into(), compiler, Handle::current()).unwrap(),
-        storage: Storage::new(<_>::default(), Handle::current()),
-        scratch: Vec::new(),
-        console: Arc::new(|_, _| {}),
-    };
-    let (theirs, mut ours) = in_memory();
-    tokio::spawn(serve(options, theirs));
-    assert_eq!(ours.incoming.recv().await, Some(ToJobManager::Register(vec![None, None])));
-    ours
+    let mut config = Config::new(<_>::default()).unwrap();
+    config.heartbeats = Heartbeats { interval: Duration::from_millis(1), timeout };
+    let sandbox = Sandbox::new("unused".into(), compiler, Handle::current()).unwrap();
+    let options = Options { slots: 2, sandbox, storage: config.storage(&Handle::current()), config, console: None };
+    let (manager, (theirs, mut ours)) = (Arc::new(TaskManager::new(options, String::new())), in_memory());
+    let (serving, fetch): (_, rpc::Fetch) = (manager.clone(), Arc::new(|_| Box::pin(async { Ok(b"other".to_vec()) })));
+    tokio::spawn(async move { serving.serve(theirs, fetch).await });
+    assert_eq!(ours.incoming.recv().await, Some(ToJobManager::Register(manager.member.clone(), vec![None, None])));
+    (manager, ours)
+}
+
+async fn registered(timeout: Duration) -> LinkToTaskManager {
+    started(timeout).await.1
 }
 
 async fn ask(link: &mut LinkToTaskManager, message: ToTaskManager) -> ToJobManager {
@@ -45,7 +45,7 @@ async fn a_slot_is_offered_reported_and_freed() {
 }
 
 #[tokio::test]
-async fn a_task_whose_package_is_missing_fails() {
+async fn a_task_whose_package_arrives_damaged_fails() {
     let job = r#"{"operators": [{"name": "source", "kind": {"job-source": {"splits": []}}}]}"#;
     let job = JobSpec {
         name: "test".into(),
@@ -57,6 +57,7 @@ async fn a_task_whose_package_is_missing_fails() {
         batch_records: 1,
         buffer_timeout: Duration::ZERO,
         backend: <_>::default(),
+        grants: Arc::new(tidemill_grants::Grants::all()),
     };
     let task = TaskSpec {
         subtask: Subtask { vertex: 0, index: 0 },
@@ -66,12 +67,14 @@ async fn a_task_whose_package_is_missing_fails() {
         restore: None,
     };
     let deployment =
-        Deployment { attempt: Attempt { job: SLOT.job, number: 1 }, job: job.into(), shared: None, tasks: vec![task] };
-    let answer = ask(&mut registered(Duration::MAX).await, ToTaskManager::Deploy(deployment)).await;
+        Deployment { attempt: Attempt { job: SLOT.job, number: 1 }, job: job.into(), shared: None, placement: <_>::default(), tasks: vec![task] };
+    let link = &mut registered(Duration::MAX).await;
+    ask(link, ToTaskManager::RequestSlot { slot: 0, allocation: SLOT }).await;
+    let answer = ask(link, ToTaskManager::Deploy(deployment)).await;
     let ToJobManager::Task { state: TaskState::Ended(Outcome::Failed(cause)), .. } = answer else {
         panic!("{answer:?}")
     };
-    assert!(cause.contains("does not have the package abab"), "{cause}");
+    assert!(cause.contains("package abab") && cause.contains("damaged"), "{cause}");
 }
 
 #[tokio::test]
@@ -81,4 +84,14 @@ async fn it_leaves_a_job_manager_that_is_silent_or_gone() {
     let LinkToTaskManager { outgoing, mut incoming } = registered(Duration::MAX).await;
     drop(outgoing);
     assert_eq!(incoming.recv().await, None);
+}
+
+#[tokio::test]
+async fn a_draining_one_stays_until_its_slots_are_given_back() {
+    let (manager, mut link) = started(Duration::MAX).await;
+    ask(&mut link, ToTaskManager::RequestSlot { slot: 0, allocation: SLOT }).await;
+    manager.drain();
+    assert_eq!(link.incoming.recv().await, Some(ToJobManager::Draining));
+    assert_eq!(ask(&mut link, ToTaskManager::FreeSlot(SLOT)).await, ToJobManager::Slots(vec![None, None]));
+    assert_eq!(link.incoming.recv().await, None);
 }

@@ -31,7 +31,7 @@ pub struct InspectArgs {
 
 pub fn inspect(args: &InspectArgs) -> Result<()> {
     let runtime = job::runtime()?;
-    let mut snapshot = Snapshot::find(&args.config.load()?.storage(&runtime), &args.path)?;
+    let mut snapshot = Snapshot::find(&args.config.load()?.storage(runtime.handle()), &args.path)?;
     if let Some(id) = &args.operator {
         let ids: Vec<_> = snapshot.metadata.operators.iter().map(|operator| operator.id.as_str()).collect();
         ensure!(

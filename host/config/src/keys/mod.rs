@@ -3,6 +3,7 @@
 mod job;
 mod process;
 mod recovery;
+mod security;
 
 use crate::Config;
 use crate::values::Parsed;
@@ -12,6 +13,7 @@ pub const TABLES: &[(&str, Scope, &[Key])] = &[
     ("Jobs", Scope::Job, job::KEYS),
     ("Checkpoints and restarts", Scope::Job, recovery::KEYS),
     ("Processes", Scope::Process, process::KEYS),
+    ("Security", Scope::Process, security::KEYS),
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use tidemill_graph::{ExecutionGraph, JobGraph, Subtask};
+use tidemill_graph::Subtask;
 
+#[derive(Default)]
 pub struct Alignment {
     groups: Vec<Group>,
 }
@@ -18,12 +19,12 @@ struct Group {
 
 impl Alignment {
     /// Until a subtask reports, nothing is known of how early its records are.
-    pub fn new(graph: &JobGraph, execution: &ExecutionGraph) -> Self {
-        let groups = graph.alignment_groups().into_iter().map(|vertices| {
-            let subtasks = vertices.iter().flat_map(|&vertex| execution.subtasks_of(vertex));
-            let watermarks: BTreeMap<_, _> = subtasks.map(|subtask| (subtask, i64::MIN)).collect();
+    pub fn new(groups: &[Vec<usize>], region: &[Subtask]) -> Self {
+        let groups = groups.iter().map(|vertices| {
+            let subtasks = region.iter().filter(|subtask| vertices.contains(&subtask.vertex));
+            let watermarks: BTreeMap<_, _> = subtasks.map(|&subtask| (subtask, i64::MIN)).collect();
             let slowest_first = watermarks.keys().map(|&subtask| (i64::MIN, subtask)).collect();
-            Group { vertices: vertices.into(), watermarks, slowest_first }
+            Group { vertices: vertices[..].into(), watermarks, slowest_first }
         });
         Self { groups: groups.collect() }
     }

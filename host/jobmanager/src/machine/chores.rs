@@ -15,8 +15,11 @@ pub enum Chore {
     Export(String),
     /// Removes the folder of a savepoint that failed.
     Discard(String),
-    /// Finds out from storage, which alone knows if a write has landed, where the next attempt starts.
-    Prepare,
+    /// Finds out from storage, which alone knows if a write has landed, where the next attempt starts. `is_whole` is
+    /// whether no task runs.
+    Prepare { is_whole: bool },
+    /// Records that a job without checkpoints is about to publish, so that no later JobManager runs it again.
+    Seal,
     /// Clears up once the last attempt's tasks have ended.
     Close { finished: bool },
 }
@@ -27,6 +30,7 @@ pub enum Done {
     Stored(Result<String, String>),
     Discarded,
     Prepared(Result<Origin, String>),
+    Sealed(Result<(), String>),
     /// `has_checkpoint` is false only if there certainly is none.
     Closed {
         has_checkpoint: bool,

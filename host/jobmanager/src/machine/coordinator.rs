@@ -7,10 +7,10 @@ use std::time::{Duration, Instant};
 use tidemill_config::CheckpointTiming;
 use tidemill_graph::{ExecutionGraph, JobGraph, Subtask};
 use tidemill_protocol::{CheckpointStep, Outcome};
-use tidemill_snapshot::{Part, SnapshotKind, TaskSnapshot};
+use tidemill_snapshot::{SnapshotKind, TaskSnapshot};
 
-use super::history::RestoreRecord;
-use super::{CheckpointRecord, Chore, History, Progress, Restored};
+use super::history::{AnswerRecord, RestoreRecord};
+use super::{CheckpointRecord, Chore, Clock, History, JobReport, Progress, Restored};
 
 /// The most tasks that a message names.
 const NAMED: usize = 5;
@@ -49,7 +49,7 @@ pub struct Coordinator {
     graph: Arc<JobGraph>,
     has_folder: bool,
     timing: CheckpointTiming,
-    submitted: Instant,
+    clock: Clock,
     last_number: u64,
     requests: VecDeque<(Ticket, Request)>,
     current: Option<Checkpoint>,
@@ -79,24 +79,18 @@ struct Checkpoint {
 }
 
 enum Stage {
-    Collecting(BTreeMap<Subtask, TaskSnapshot>),
+    Collecting(BTreeMap<Subtask, (TaskSnapshot, Duration)>),
     Writing,
     Exporting,
 }
 
 impl Coordinator {
-    pub fn new(
-        graph: Arc<JobGraph>,
-        has_folder: bool,
-        timing: CheckpointTiming,
-        last_number: u64,
-        now: Instant,
-    ) -> Self {
+    pub fn new(job: &JobReport, has_folder: bool, timing: CheckpointTiming, last_number: u64, clock: Clock) -> Self {
         Self {
-            graph,
+            graph: job.spec.graph.clone(),
             has_folder,
             timing: CheckpointTiming { interval: timing.interval.filter(|_| has_folder), ..timing },
-            submitted: now,
+            clock,
             last_number,
             requests: VecDeque::new(),
             current: None,
@@ -106,7 +100,7 @@ impl Coordinator {
             suspending: false,
             stopped: None,
             abandoned: BTreeMap::new(),
-            history: Arc::default(),
+            history: job.checkpoints.clone(),
             actions: VecDeque::new(),
         }
     }
@@ -138,6 +132,10 @@ impl Coordinator {
         self.suspending || self.stopped.is_some() || self.current.as_ref().is_some_and(is_storing)
     }
 
+    pub fn is_draining(&self) -> bool {
+        self.draining
+    }
+
     pub fn ask(&mut self, ticket: Ticket, request: Request) {
         if !self.has_folder && matches!(request, Request::Checkpoint | Request::Suspend) {
             let refusal = "the job has no execution.checkpointing.dir, so it can only take savepoints";
@@ -151,7 +149,7 @@ impl Coordinator {
         (self.due, self.draining, self.has_last) = (None, false, false);
         if let Some(Restored { number, kind, location, is_own, .. }) = restored {
             let (history, is_savepoint) = (Arc::make_mut(&mut self.history), *kind == SnapshotKind::Savepoint);
-            let (number, location, at) = (*number, location.clone(), now - self.submitted);
+            let (number, location, at) = (*number, location.clone(), self.clock.millis(now));
             history.restored = Some(RestoreRecord { number, is_savepoint, location, at });
             history.restores += 1;
             history.resumable |= is_own;
@@ -188,7 +186,7 @@ impl Coordinator {
             Some(Request::Suspend) => (None, !is_last),
         };
         self.last_number += 1;
-        let (number, is_savepoint, began) = (self.last_number, savepoint.is_some(), now - self.submitted);
+        let (number, is_savepoint, began) = (self.last_number, savepoint.is_some(), self.clock.millis(now));
         let record = CheckpointRecord { number, is_savepoint, began, ..CheckpointRecord::default() };
         Arc::make_mut(&mut self.history).note(record.clone());
         let step = CheckpointStep::Take { number, savepoint: savepoint.clone().filter(|_| !self.has_folder), stop };
@@ -200,26 +198,21 @@ impl Coordinator {
     /// `subtask` is one of this attempt's.
     pub fn on_answer(&mut self, subtask: Subtask, number: u64, answer: Result<TaskSnapshot, String>, now: Instant) {
         let current = self.current.as_mut().filter(|it| it.record.number == number);
-        let Some(Checkpoint { stage: Stage::Collecting(answers), record, .. }) = current else {
+        let Some(Checkpoint { stage: Stage::Collecting(answers), record, began, .. }) = current else {
             return self
                 .actions
                 .extend(self.abandoned.get(&number).map(|it| Action::Chore(Chore::Discard(it.clone()))));
         };
         match answer {
-            Ok(snapshot) => _ = answers.insert(subtask, snapshot),
+            Ok(snapshot) => _ = answers.insert(subtask, (snapshot, now - *began)),
             Err(reason) => return self.give_up(format!("{} declined: {reason}", self.name(subtask)), now),
         }
         record.answers = answers.len();
         if answers.len() < self.graph.subtasks() as usize {
             return;
         }
-        let answers = std::mem::take(answers);
-        for answer in answers.values() {
-            record.bytes += answer.parts.values().flat_map(Part::files).map(|run| run.summary.bytes).sum::<u64>();
-            record.uploaded_bytes += answer.uploaded_bytes;
-            record.pause = record.pause.max(Duration::from_micros(answer.pause_micros));
-            record.alignment = record.alignment.max(Duration::from_micros(answer.alignment_micros));
-        }
+        record.sum_up(answers.iter().map(|(&task, (answer, took))| AnswerRecord::new(task, answer, *took)).collect());
+        let answers = std::mem::take(answers).into_iter().map(|(subtask, (answer, _))| (subtask, answer)).collect();
         let Some(current) = &mut self.current else { return };
         current.stage = Stage::Writing;
         let savepoint = current.savepoint.clone().filter(|_| !self.has_folder);
@@ -256,7 +249,8 @@ impl Coordinator {
 
     /// Refuses what was asked for. A snapshot that is being stored is left to succeed or fail.
     pub fn end_attempt(&mut self, reason: &str, now: Instant) {
-        if let Some(Checkpoint { stage: Stage::Collecting(_), .. }) = self.current {
+        if let Some(Checkpoint { stage: Stage::Collecting(_), record, .. }) = &self.current {
+            self.actions.push_back(Action::Step(CheckpointStep::Abort(record.number)));
             self.abandon();
             self.conclude(Err(reason.into()), now);
         }

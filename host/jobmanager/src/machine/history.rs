@@ -1,9 +1,14 @@
 //! What has become of a job's checkpoints.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
+use tidemill_graph::Subtask;
+use tidemill_snapshot::{Part, TaskSnapshot};
+
 const RECENT: usize = 100;
+const WITH_TASKS: usize = 10;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
@@ -24,8 +29,8 @@ pub struct History {
 pub struct CheckpointRecord {
     pub number: u64,
     pub is_savepoint: bool,
-    /// Since the job was submitted.
-    pub began: Duration,
+    /// In milliseconds since 1970.
+    pub began: i64,
     pub duration: Duration,
     pub progress: Progress,
     pub answers: usize,
@@ -35,6 +40,43 @@ pub struct CheckpointRecord {
     /// The longest of any task.
     pub pause: Duration,
     pub alignment: Duration,
+    /// By vertex, then by subtask. Empty until all have answered, and for all but the latest checkpoints.
+    pub tasks: Arc<[AnswerRecord]>,
+}
+
+/// One task's part in a checkpoint.
+#[derive(Clone, Debug, PartialEq)]
+pub struct AnswerRecord {
+    pub subtask: Subtask,
+    /// From the start of the checkpoint to the task's answer.
+    pub duration: Duration,
+    pub bytes: u64,
+    pub uploaded_bytes: u64,
+    pub pause: Duration,
+    pub alignment: Duration,
+}
+
+impl AnswerRecord {
+    pub(super) fn new(subtask: Subtask, answer: &TaskSnapshot, duration: Duration) -> Self {
+        Self {
+            subtask,
+            duration,
+            bytes: answer.parts.values().flat_map(Part::files).map(|run| run.summary.bytes).sum(),
+            uploaded_bytes: answer.uploaded_bytes,
+            pause: Duration::from_micros(answer.pause_micros),
+            alignment: Duration::from_micros(answer.alignment_micros),
+        }
+    }
+}
+
+impl CheckpointRecord {
+    pub(super) fn sum_up(&mut self, tasks: Arc<[AnswerRecord]>) {
+        self.bytes = tasks.iter().map(|task| task.bytes).sum();
+        self.uploaded_bytes = tasks.iter().map(|task| task.uploaded_bytes).sum();
+        self.pause = tasks.iter().map(|task| task.pause).max().unwrap_or_default();
+        self.alignment = tasks.iter().map(|task| task.alignment).max().unwrap_or_default();
+        self.tasks = tasks;
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -52,8 +94,8 @@ pub struct RestoreRecord {
     pub number: u64,
     pub is_savepoint: bool,
     pub location: String,
-    /// Since the job was submitted.
-    pub at: Duration,
+    /// In milliseconds since 1970.
+    pub at: i64,
 }
 
 impl History {
@@ -71,5 +113,6 @@ impl History {
         self.recent.pop_front_if(|latest| latest.number == record.number);
         self.recent.push_front(record);
         self.recent.truncate(RECENT);
+        self.recent.get_mut(WITH_TASKS).into_iter().for_each(|record| record.tasks = Arc::default());
     }
 }

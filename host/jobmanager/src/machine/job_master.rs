@@ -1,24 +1,25 @@
-//! Takes one job from its slots to its end, through as many attempts as it is allowed.
+//! Takes one job from its slots to its end, through as many restarts as it is allowed.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::time::Instant;
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
 
-use tidemill_graph::{ExecutionGraph, Subtask};
-use tidemill_protocol::{
-    Allocation, Attempt, Deployment, JobSpec, Metrics, Outcome, TaskId, TaskSpec, TaskState, ToTaskManager,
-};
+use tidemill_protocol::{Allocation, Attempt, Metrics, Outcome, TaskId, TaskState, ToTaskManager};
 use tidemill_snapshot::TaskSnapshot;
 
-use super::alignment::Alignment;
 use super::coordinator::{Action, Coordinator};
+use super::execution::{Execution, Slot};
 use super::restarts::Restarts;
 use super::{
-    Chore, Done, Effect, Effects, JobReport, JobStatus, Origin, Request, Submission, TaskCounts, TaskManagerId, Ticket,
+    Chore, Clock, Done, Effect, Effects, Failure, JobReport, JobStatus, Origin, Phase, Request, Shortage, Submission,
+    TaskManagerId, Ticket,
 };
 
+/// For the checkpoint that the JobMaster itself asks for before it leaves a TaskManager.
+const BEFORE_LEAVING: Ticket = Ticket(u64::MAX);
+
 pub enum JobEvent {
-    Offer(TaskManagerId, Allocation),
+    Offer(Slot),
+    Short(Option<Shortage>),
     Task(TaskId, TaskState, Metrics),
     Metrics(Vec<(TaskId, Metrics)>),
     Pace(TaskId, Option<i64>),
@@ -26,87 +27,90 @@ pub enum JobEvent {
     Ask(Ticket, Request),
     Done(Done),
     Deadline,
-    /// With the reason.
-    Lost(TaskManagerId, &'static str),
+    /// The time to report what has changed.
+    Beat,
+    Draining(TaskManagerId),
+    /// With its name, and the reason.
+    Lost(TaskManagerId, String, &'static str),
     Cancel,
 }
 
 pub struct JobMaster {
-    spec: Arc<JobSpec>,
-    graph: ExecutionGraph,
-    /// Of the latest attempt, or of the next once that is prepared.
+    /// Its tasks and checkpoints are brought up to date when it is sent.
+    report: JobReport,
+    has_changed: bool,
+    clock: Clock,
+    /// What the regions that are down start from, once that is prepared.
     origin: Origin,
-    shared: Option<String>,
-    submitted: Instant,
-    status: JobStatus,
-    slots: BTreeMap<Allocation, TaskManagerId>,
-    attempt: Attempt,
-    /// The attempt's, by the numbers of `graph`. Empty until they are deployed.
-    tasks: Vec<Task>,
-    /// Those that run the attempt's tasks.
-    managers: BTreeSet<TaskManagerId>,
-    alignment: Alignment,
+    has_folder: bool,
+    is_recorded: bool,
+    execution: Execution,
     coordinator: Coordinator,
     restarts: Restarts,
     /// When the next attempt may be prepared.
     restart_at: Option<Instant>,
+    /// TaskManagers that are shutting down.
+    draining: BTreeSet<TaskManagerId>,
+    leaving: Leaving,
+    /// Slots on those, for the ResourceManager to take back.
+    vacated: Vec<Allocation>,
     /// How many have been asked for and are not done.
     chores: usize,
     /// Whether [`Chore::Close`] has been asked for.
     closing: bool,
 }
 
-struct Task {
-    manager: TaskManagerId,
-    phase: Phase,
-    /// How it ended, unless it was lost.
-    outcome: Option<Outcome>,
-    metrics: Metrics,
-}
-
-/// A task only moves forward, so news of a phase that it has passed is stale.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Phase {
-    Deploying,
-    Running,
-    Drained,
-    Ended,
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Leaving {
+    No,
+    Saving,
+    Saved,
 }
 
 impl JobMaster {
-    pub fn new(submission: Submission, now: Instant) -> Self {
-        let Submission { id, spec, origin, shared, last_number, timing, restarts } = submission;
-        let graph = ExecutionGraph::new(&spec.graph);
+    pub fn new(submission: Submission, clock: Clock, now: Instant) -> Self {
+        let Submission { mut report, origin, shared, last_number, last_attempt, timing, restarts, is_recorded, .. } =
+            submission;
+        let (job, spec, has_folder) = (report.job, report.spec.clone(), shared.is_some());
+        report.enter(JobStatus::WaitingForSlots, clock.millis(now));
         Self {
-            alignment: Alignment::new(&spec.graph, &graph),
-            coordinator: Coordinator::new(spec.graph.clone(), shared.is_some(), timing, last_number, now),
-            restarts: Restarts::new(restarts, u128::from_be_bytes(id.0) as u64),
+            coordinator: Coordinator::new(&report, has_folder, timing, last_number, clock),
+            execution: Execution::new(spec, shared, Attempt { job, number: last_attempt }, report.earlier),
+            restarts: Restarts::new(restarts, u128::from_be_bytes(job.0) as u64),
+            report,
+            has_changed: false,
+            clock,
+            origin,
+            has_folder,
+            is_recorded,
             restart_at: None,
+            draining: BTreeSet::new(),
+            leaving: Leaving::No,
+            vacated: Vec::new(),
             chores: 0,
             closing: false,
-            spec,
-            graph,
-            origin,
-            shared,
-            submitted: now,
-            status: JobStatus::WaitingForSlots,
-            slots: BTreeMap::new(),
-            attempt: Attempt { job: id, number: 0 },
-            tasks: Vec::new(),
-            managers: BTreeSet::new(),
         }
     }
 
-    pub fn slots_needed(&self) -> usize {
-        self.graph.slots()
+    pub fn has_ended(&self) -> bool {
+        self.report.has_ended()
     }
 
-    pub fn has_ended(&self) -> bool {
-        matches!(self.status, JobStatus::Ended(_))
+    pub fn is_active(&self) -> bool {
+        matches!(self.report.status, JobStatus::WaitingForSlots | JobStatus::Running | JobStatus::Restarting)
+    }
+
+    /// A cancelled job gives its slots back at once, however long it takes to clear up.
+    pub fn needs_slots(&self) -> bool {
+        !matches!(self.report.status, JobStatus::Stopping(Outcome::Cancelled) | JobStatus::Ended(_))
+    }
+
+    pub fn take_vacated(&mut self) -> Vec<Allocation> {
+        std::mem::take(&mut self.vacated)
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        match self.status {
+        match self.report.status {
             JobStatus::Running => self.coordinator.deadline(),
             JobStatus::Restarting if self.is_quiet() => self.restart_at,
             _ => None,
@@ -114,68 +118,84 @@ impl JobMaster {
     }
 
     pub fn handle(&mut self, event: JobEvent, now: Instant, effects: &mut Effects) {
-        let before = std::mem::discriminant(&self.status);
-        let has_news = matches!(event, JobEvent::Metrics(_) | JobEvent::Done(_) | JobEvent::Deadline);
+        let progress = |it: &Self| (std::mem::discriminant(&it.report.status), it.execution.all_reached(Phase::Running));
+        let before = progress(self);
+        let is_urgent = match event {
+            JobEvent::Beat => self.has_changed,
+            JobEvent::Done(_) | JobEvent::Short(_) => true,
+            _ => false,
+        };
+        self.has_changed |= !matches!(event, JobEvent::Beat);
+        self.take_in(event, now, effects);
+        self.act(now, effects);
+        self.leave_draining(now, effects);
+        self.advance(now, effects);
+        self.act(now, effects);
+        if is_urgent || progress(self) != before {
+            self.has_changed = false;
+            let (report, tasks) = (&mut self.report, self.execution.tasks());
+            (report.tasks, report.metrics) = (tasks.into(), tasks.iter().map(|task| task.metrics).sum());
+            (report.earlier, report.stopped_at) = (self.execution.earlier(), self.coordinator.stopped_at());
+            report.checkpoints = self.coordinator.history().clone();
+            effects.push_back(Effect::Report(Box::new(report.clone())));
+        }
+    }
+
+    fn take_in(&mut self, event: JobEvent, now: Instant, effects: &mut Effects) {
         match event {
-            JobEvent::Offer(manager, slot) => _ = self.slots.insert(slot, manager),
+            JobEvent::Offer(slot) => self.execution.accept(slot),
+            JobEvent::Short(shortage) => self.report.shortage = shortage,
             JobEvent::Task(id, state, metrics) => self.on_state(id, state, metrics, now, effects),
             JobEvent::Metrics(tasks) => {
                 for (id, metrics) in tasks {
-                    if let Some(task) = self.task_before(Phase::Ended, id) {
+                    if let Some(task) = self.execution.task_before(Phase::Ended, id) {
                         task.metrics = metrics;
                     }
                 }
             }
             JobEvent::Pace(id, watermark) => {
-                if self.task_before(Phase::Drained, id).is_some() {
-                    self.align(id.subtask, watermark, effects);
+                if self.execution.task_before(Phase::Drained, id).is_some() {
+                    self.execution.align(id.subtask, watermark, effects);
                 }
             }
             JobEvent::Checkpointed(id, number, answer) => {
-                if self.task_before(Phase::Ended, id).is_some() {
+                if self.execution.task_before(Phase::Ended, id).is_some() {
                     self.coordinator.on_answer(id.subtask, number, answer, now);
                 }
             }
             JobEvent::Ask(ticket, request) => self.on_request(ticket, request, now, effects),
             JobEvent::Done(done) => self.on_done(done, now, effects),
-            JobEvent::Deadline => {}
-            JobEvent::Lost(manager, reason) => self.on_lost(manager, reason, now, effects),
+            JobEvent::Deadline | JobEvent::Beat => {}
+            JobEvent::Draining(manager) => _ = self.draining.insert(manager),
+            JobEvent::Lost(manager, name, reason) => self.on_lost(manager, name, reason, now, effects),
             // Stopping now would publish only some of the output.
-            JobEvent::Cancel if self.status == JobStatus::Finishing => {}
-            JobEvent::Cancel => self.stop(Outcome::Cancelled, now, effects),
-        }
-        self.act(now, effects);
-        self.advance(now, effects);
-        self.act(now, effects);
-        if has_news || std::mem::discriminant(&self.status) != before {
-            effects.push_back(Effect::Report(JobReport {
-                job: self.attempt.job,
-                status: self.status.clone(),
-                elapsed: now.saturating_duration_since(self.submitted),
-                metrics: self.tasks.iter().map(|task| task.metrics).sum(),
-                tasks: self.count_tasks(),
-                restarts: self.attempt.number.saturating_sub(1),
-                checkpoints: self.coordinator.history().clone(),
-                stopped_at: self.coordinator.stopped_at(),
-            }));
+            JobEvent::Cancel if self.report.status == JobStatus::Finishing => {}
+            JobEvent::Cancel => self.stop(Outcome::Cancelled, "the job was cancelled", now, effects),
         }
     }
 
     fn advance(&mut self, now: Instant, effects: &mut Effects) {
-        match &self.status {
-            JobStatus::WaitingForSlots if self.slots.len() >= self.graph.slots() => {
-                self.deploy(effects);
+        match &self.report.status {
+            JobStatus::WaitingForSlots if self.execution.has_all_slots() => {
+                self.execution.deploy(&self.origin, self.clock.millis(now), effects);
                 self.coordinator.begin_attempt(self.origin.restored.as_deref(), now);
-                self.status = JobStatus::Running;
+                self.enter(JobStatus::Running, now);
             }
-            JobStatus::Running if self.all_reached(Phase::Running) => {
-                self.coordinator.advance(self.all_reached(Phase::Drained), now);
+            JobStatus::Running if self.execution.all_reached(Phase::Running) => {
+                self.coordinator.advance(self.execution.all_reached(Phase::Drained), now);
             }
             JobStatus::Restarting if self.is_quiet() && self.restart_at.is_some_and(|time| time <= now) => {
-                self.prepare_attempt(effects);
+                // Tasks that run on may still be writing to a savepoint that was given up.
+                let is_whole = self.execution.is_all_down();
+                if !(is_whole && self.coordinator.discard_abandoned()) {
+                    self.restart_at = None;
+                    self.assign(Chore::Prepare { is_whole }, effects);
+                }
             }
-            JobStatus::Finishing if self.is_quiet() => self.close(Outcome::Finished, effects),
-            JobStatus::Stopping(outcome) if self.is_quiet() => self.close(outcome.clone(), effects),
+            JobStatus::Finishing if self.execution.is_all_down() && self.is_quiet() => {
+                self.close(Outcome::Finished, now, effects);
+            }
+            JobStatus::Stopping(outcome) if self.is_quiet() => self.close(outcome.clone(), now, effects),
             _ => {}
         }
     }
@@ -184,203 +204,185 @@ impl JobMaster {
     fn act(&mut self, now: Instant, effects: &mut Effects) {
         while let Some(action) = self.coordinator.next_action() {
             match action {
-                Action::Step(step) => self.send_to_all(&ToTaskManager::Checkpoint(self.attempt, step), effects),
-                Action::Drain => self.send_to_all(&ToTaskManager::Drain(self.attempt), effects),
+                Action::Step(step) => self.execution.send(|it| ToTaskManager::Checkpoint(it, step.clone()), effects),
+                Action::Drain => self.execution.send(ToTaskManager::Drain, effects),
                 Action::Finish => {
-                    self.send_to_all(&ToTaskManager::Finish(self.attempt), effects);
                     self.coordinator.end_attempt("the job is finishing", now);
-                    self.status = JobStatus::Finishing;
+                    self.enter(JobStatus::Finishing, now);
+                    if self.is_recorded && !self.has_folder {
+                        self.assign(Chore::Seal, effects);
+                    } else {
+                        self.execution.finish(effects);
+                    }
                 }
                 Action::Chore(chore) => self.assign(chore, effects),
+                Action::Reply(BEFORE_LEAVING, _) => self.leaving = Leaving::Saved,
                 Action::Reply(ticket, reply) => effects.push_back(Effect::Reply(ticket, reply)),
-                Action::Fail(cause) => self.stop(Outcome::Failed(cause), now, effects),
+                Action::Fail(cause) => self.fail(Failure { cause, ..Failure::default() }, None, now, effects),
             }
         }
     }
 
-    fn prepare_attempt(&mut self, effects: &mut Effects) {
-        if !self.coordinator.discard_abandoned() {
-            self.restart_at = None;
-            self.assign(Chore::Prepare, effects);
+    /// Moves tasks off the TaskManagers that are shutting down. Without checkpoints they would start again from
+    /// nothing, so they stay for as long as they can.
+    fn leave_draining(&mut self, now: Instant, effects: &mut Effects) {
+        if self.draining.is_empty() {
+            return;
         }
+        let regions = self.execution.regions_on(&self.draining);
+        let must_move = self.has_folder && !regions.is_empty() && !self.coordinator.is_stopping();
+        match (&self.report.status, self.leaving) {
+            _ if !must_move => self.leaving = Leaving::No,
+            (JobStatus::Running, Leaving::No) => {
+                self.leaving = Leaving::Saving;
+                self.coordinator.ask(BEFORE_LEAVING, Request::Checkpoint);
+            }
+            (JobStatus::Running, Leaving::Saving) => {}
+            (JobStatus::Running | JobStatus::Restarting | JobStatus::WaitingForSlots, _) => {
+                self.notify("moves off a TaskManager that is shutting down", effects);
+                self.restart(regions, "a TaskManager is shutting down", now, effects);
+                self.restart_at.get_or_insert(now);
+            }
+            _ => {}
+        }
+        self.vacated.extend(self.execution.vacate(&self.draining));
     }
 
-    fn close(&mut self, outcome: Outcome, effects: &mut Effects) {
+    fn close(&mut self, outcome: Outcome, now: Instant, effects: &mut Effects) {
         if self.coordinator.discard_abandoned() {
             return;
         }
-        if self.shared.is_some() && !std::mem::replace(&mut self.closing, true) {
+        if self.has_folder && !std::mem::replace(&mut self.closing, true) {
             return self.assign(Chore::Close { finished: outcome == Outcome::Finished }, effects);
         }
         self.coordinator.end_job(&outcome);
-        self.status = JobStatus::Ended(outcome);
+        self.report.shortage = None;
+        self.enter(JobStatus::Ended(outcome), now);
     }
 
     fn on_request(&mut self, ticket: Ticket, request: Request, now: Instant, effects: &mut Effects) {
-        let refusal = match self.status {
-            JobStatus::WaitingForSlots | JobStatus::Running => return self.coordinator.ask(ticket, request),
-            JobStatus::Restarting => {
-                // There is nothing to save that the last checkpoint does not have.
-                if request == Request::Suspend {
-                    self.stop(Outcome::Cancelled, now, effects);
-                }
-                "the job is restarting. Try again when it runs"
-            }
+        let refusal = match self.report.status {
+            JobStatus::Running => return self.coordinator.ask(ticket, request),
+            JobStatus::WaitingForSlots if self.report.shortage.is_none() => return self.coordinator.ask(ticket, request),
+            JobStatus::WaitingForSlots => "the job is waiting for slots. Try again when it runs",
+            JobStatus::Restarting => "the job is restarting. Try again when it runs",
             JobStatus::Finishing | JobStatus::Stopping(_) | JobStatus::Ended(_) => "the job is ending",
         };
+        // No checkpoint can be taken while a task is down, and the last one has all that has been published.
+        if request == Request::Suspend && self.report.status != JobStatus::Finishing {
+            self.stop(Outcome::Cancelled, refusal, now, effects);
+        }
         effects.push_back(Effect::Reply(ticket, Err(refusal.into())));
     }
 
     fn on_done(&mut self, done: Done, now: Instant, effects: &mut Effects) {
         self.chores -= 1;
-        match done {
-            Done::Stored(stored) => self.coordinator.on_stored(stored, now),
-            Done::Prepared(Ok(origin)) if self.status == JobStatus::Restarting => {
-                (self.origin, self.status) = (origin, JobStatus::WaitingForSlots);
+        match (done, &self.report.status) {
+            (Done::Stored(stored), _) => self.coordinator.on_stored(stored, now),
+            // If more regions went down meanwhile, they have set a new time.
+            (Done::Prepared(Ok(origin)), JobStatus::Restarting) if self.restart_at.is_none() => {
+                self.origin = origin;
+                self.enter(JobStatus::WaitingForSlots, now);
             }
-            Done::Prepared(Err(cause)) if self.status == JobStatus::Restarting => {
-                self.status = JobStatus::WaitingForSlots;
-                self.stop(Outcome::Failed(cause), now, effects);
+            (Done::Prepared(Err(cause)), JobStatus::Restarting) => {
+                self.report.status = JobStatus::WaitingForSlots;
+                self.fail(Failure { cause, ..Failure::default() }, Some(BTreeSet::new()), now, effects);
             }
-            Done::Closed { has_checkpoint } => self.coordinator.settle(has_checkpoint),
-            Done::Prepared(_) | Done::Discarded => {}
-        }
-    }
-
-    fn assign(&mut self, chore: Chore, effects: &mut Effects) {
-        self.chores += 1;
-        effects.push_back(Effect::Chore(self.attempt.job, chore));
-    }
-
-    fn count_tasks(&self) -> TaskCounts {
-        let mut counts = TaskCounts::default();
-        for task in &self.tasks {
-            *match (task.phase, &task.outcome) {
-                (Phase::Deploying, _) => &mut counts.deploying,
-                (Phase::Running | Phase::Drained, _) => &mut counts.running,
-                (Phase::Ended, Some(Outcome::Finished)) => &mut counts.finished,
-                (Phase::Ended, Some(Outcome::Cancelled)) => &mut counts.cancelled,
-                (Phase::Ended, Some(Outcome::Failed(_)) | None) => &mut counts.failed,
-            } += 1;
-        }
-        counts
-    }
-
-    fn all_reached(&self, phase: Phase) -> bool {
-        self.tasks.iter().all(|task| task.phase >= phase)
-    }
-
-    /// Whether nothing of the latest attempt is still at work.
-    fn is_quiet(&self) -> bool {
-        self.chores == 0 && self.all_reached(Phase::Ended)
-    }
-
-    fn deploy(&mut self, effects: &mut Effects) {
-        let slots: Vec<_> = self.slots.iter().map(|(&slot, &manager)| (slot, manager)).collect();
-        let mut readers = vec![0; self.spec.graph.vertices.len()];
-        self.origin.splits.keys().for_each(|subtask| readers[subtask.vertex] += 1);
-
-        self.tasks.clear();
-        self.alignment = Alignment::new(&self.spec.graph, &self.graph);
-        let mut shares: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for subtask in self.graph.subtasks() {
-            let (slot, manager) = slots[self.graph.slot(subtask)];
-            let splits = self.origin.splits.get(&subtask).cloned().unwrap_or_default();
-            shares.entry(manager).or_default().push(TaskSpec {
-                subtask,
-                slot,
-                splits,
-                readers: readers[subtask.vertex],
-                restore: self.origin.restored.as_ref().map(|it| it.assignment.task(&self.spec.graph, subtask)),
-            });
-            self.tasks.push(Task { manager, phase: Phase::Deploying, outcome: None, metrics: Metrics::default() });
-        }
-        self.attempt.number += 1;
-        self.managers = shares.keys().copied().collect();
-        for (manager, tasks) in shares {
-            let deployment =
-                Deployment { attempt: self.attempt, job: self.spec.clone(), shared: self.shared.clone(), tasks };
-            effects.push_back(Effect::Send(manager, ToTaskManager::Deploy(deployment)));
+            (Done::Sealed(Ok(())), JobStatus::Finishing) => self.execution.finish(effects),
+            (Done::Sealed(Err(cause)), _) => self.fail(Failure { cause, ..Failure::default() }, None, now, effects),
+            (Done::Closed { has_checkpoint }, _) => self.coordinator.settle(has_checkpoint),
+            (Done::Prepared(_) | Done::Sealed(_) | Done::Discarded, _) => {}
         }
     }
 
     fn on_state(&mut self, id: TaskId, state: TaskState, metrics: Metrics, now: Instant, effects: &mut Effects) {
-        let phase = match state {
-            TaskState::Running => Phase::Running,
-            TaskState::Drained => Phase::Drained,
-            TaskState::Ended(_) => Phase::Ended,
-        };
-        let Some(task) = self.task_before(phase, id) else { return };
-        (task.phase, task.metrics) = (phase, metrics);
-        if let TaskState::Ended(outcome) = &state {
-            task.outcome = Some(outcome.clone());
-        }
-        match state {
-            TaskState::Running | TaskState::Ended(Outcome::Finished) => {}
-            TaskState::Drained => self.align(id.subtask, None, effects),
-            // This is the first cause only if the JobMaster did not ask for it.
+        let Some(task) = self.execution.on_state(id, &state, metrics, self.clock.millis(now)) else { return };
+        let (manager, was_cancelled) = (task.manager.as_ref().map(|it| it.name.clone()), task.is_cancelling);
+        let cause = match state {
+            TaskState::Running | TaskState::Ended(Outcome::Finished) => return,
+            TaskState::Drained => return self.execution.align(id.subtask, None, effects),
+            TaskState::Ended(_) if was_cancelled => return,
             TaskState::Ended(Outcome::Cancelled) => {
-                let chain = &self.spec.graph.vertices[id.subtask.vertex].name;
-                let cause = format!("a TaskManager cancelled '{chain}', as it does when it loses the JobManager");
-                self.stop(Outcome::Failed(cause), now, effects);
+                format!("a TaskManager cancelled '{}' unasked", self.report.spec.graph.vertices[id.subtask.vertex].name)
             }
-            TaskState::Ended(cause) => self.stop(cause, now, effects),
-        }
-    }
-
-    fn on_lost(&mut self, manager: TaskManagerId, reason: &str, now: Instant, effects: &mut Effects) {
-        self.slots.retain(|_, holder| *holder != manager);
-        self.managers.remove(&manager);
-        let mut lost = 0;
-        for task in self.tasks.iter_mut().filter(|task| task.manager == manager && task.phase != Phase::Ended) {
-            task.phase = Phase::Ended;
-            lost += 1;
-        }
-        if lost > 0 {
-            let cause = format!("a TaskManager that ran {lost} of the job's tasks was lost: {reason}");
-            self.stop(Outcome::Failed(cause), now, effects);
-        }
-    }
-
-    /// Ends the attempt. The first cause stands, since later ones tend to be its echoes.
-    fn stop(&mut self, outcome: Outcome, now: Instant, effects: &mut Effects) {
-        match self.status {
-            JobStatus::Stopping(_) | JobStatus::Ended(_) => return,
-            JobStatus::Restarting if matches!(outcome, Outcome::Failed(_)) => return,
-            // Tasks that are publishing are left to complete it.
-            JobStatus::WaitingForSlots | JobStatus::Restarting | JobStatus::Finishing => {}
-            JobStatus::Running => self.send_to_all(&ToTaskManager::Cancel(self.attempt), effects),
-        }
-        let Outcome::Failed(cause) = &outcome else {
-            self.coordinator.end_attempt("the job was cancelled", now);
-            self.status = JobStatus::Stopping(outcome);
-            return;
+            TaskState::Ended(Outcome::Failed(cause)) => cause,
         };
-        // Without a checkpoint of the end, another attempt would publish again what this one has.
-        let has_published = self.status == JobStatus::Finishing && self.shared.is_none();
-        let delay = if has_published || self.coordinator.is_stopping() { None } else { self.restarts.delay(now) };
-        self.coordinator.end_attempt(&format!("the job failed: {cause}"), now);
-        self.restart_at = delay.map(|delay| now + delay);
-        if let Some(delay) = delay {
-            let (name, seconds) = (&self.spec.name, delay.as_secs_f64());
-            effects.push_back(Effect::Notice(format!("{name} failed, and restarts in {seconds:.1} s: {cause}")));
+        let regions = self.execution.region_of(id.subtask).into_iter().collect();
+        self.fail(Failure { cause, subtask: Some(id.subtask), manager, at: 0 }, Some(regions), now, effects);
+    }
+
+    fn on_lost(&mut self, manager: TaskManagerId, name: String, reason: &str, now: Instant, effects: &mut Effects) {
+        self.draining.remove(&manager);
+        let lost = self.execution.lose(manager, self.clock.millis(now));
+        let regions: BTreeSet<_> = lost.iter().filter_map(|&subtask| self.execution.region_of(subtask)).collect();
+        if regions.is_empty() {
+            return;
         }
-        self.status = if delay.is_some() { JobStatus::Restarting } else { JobStatus::Stopping(outcome) };
+        if self.report.status == JobStatus::Finishing || regions.iter().any(|&it| !self.execution.is_down(it)) {
+            let cause = format!("TaskManager {name}, which ran {} of the job's tasks, was lost: {reason}", lost.len());
+            self.fail(Failure { cause, manager: Some(name), ..Failure::default() }, Some(regions), now, effects);
+        }
+        // A neighbour's broken connection may have been heard of first.
+        self.restart_at = self.restart_at.map(|_| now);
     }
 
-    fn align(&mut self, subtask: Subtask, watermark: Option<i64>, effects: &mut Effects) {
-        if let Some((vertices, watermark)) = self.alignment.update(subtask, watermark) {
-            self.send_to_all(&ToTaskManager::Slowest { attempt: self.attempt, vertices, watermark }, effects);
+    /// `regions` are those that the failure touches, and `None` is all.
+    fn fail(&mut self, failure: Failure, regions: Option<BTreeSet<usize>>, now: Instant, effects: &mut Effects) {
+        let (cause, regions) = (failure.cause.clone(), regions.unwrap_or_else(|| self.execution.all_regions()));
+        let reason = format!("the job failed: {cause}");
+        let delay = match self.report.status {
+            // The first cause stands, since later ones tend to be its echoes.
+            JobStatus::Stopping(_) | JobStatus::Ended(_) => return,
+            JobStatus::Restarting => {
+                self.restart(regions, &reason, now, effects);
+                return _ = self.restart_at.get_or_insert(now);
+            }
+            // Without a checkpoint of the end, another attempt would publish again what this one has.
+            JobStatus::Finishing if !self.has_folder => None,
+            _ if self.coordinator.is_stopping() => None,
+            // A lost TaskManager is no fault of the job's, and waiting would not bring it back.
+            _ if failure.manager.is_some() && failure.subtask.is_none() => self.restarts.delay(now).map(|_| Duration::ZERO),
+            _ => self.restarts.delay(now),
+        };
+        self.report.note(Failure { at: self.clock.millis(now), ..failure });
+        let Some(delay) = delay else { return self.stop(Outcome::Failed(cause), &reason, now, effects) };
+        self.notify(&format!("failed, and restarts in {:.1} s: {cause}", delay.as_secs_f64()), effects);
+        self.report.restarts += 1;
+        self.restart(regions, &reason, now, effects);
+        self.restart_at = Some(now + delay);
+    }
+
+    fn restart(&mut self, regions: BTreeSet<usize>, reason: &str, now: Instant, effects: &mut Effects) {
+        // Sources that have been drained cannot go on.
+        let regions = if self.coordinator.is_draining() { self.execution.all_regions() } else { regions };
+        self.execution.cancel(&regions, effects);
+        self.coordinator.end_attempt(reason, now);
+        self.enter(JobStatus::Restarting, now);
+    }
+
+    fn stop(&mut self, outcome: Outcome, reason: &str, now: Instant, effects: &mut Effects) {
+        if !matches!(self.report.status, JobStatus::Stopping(_) | JobStatus::Ended(_)) {
+            self.execution.cancel(&self.execution.all_regions(), effects);
+            self.coordinator.end_attempt(reason, now);
+            self.enter(JobStatus::Stopping(outcome), now);
         }
     }
 
-    /// The task, if it is of this attempt and has yet to reach `phase`.
-    fn task_before(&mut self, phase: Phase, id: TaskId) -> Option<&mut Task> {
-        let task = self.tasks.get_mut(self.graph.number(id.subtask)?)?;
-        (id.attempt == self.attempt && task.phase < phase).then_some(task)
+    fn enter(&mut self, status: JobStatus, now: Instant) {
+        self.report.enter(status, self.clock.millis(now));
     }
 
-    fn send_to_all(&self, message: &ToTaskManager, effects: &mut Effects) {
-        effects.extend(self.managers.iter().map(|&manager| Effect::Send(manager, message.clone())));
+    fn assign(&mut self, chore: Chore, effects: &mut Effects) {
+        self.chores += 1;
+        effects.push_back(Effect::Chore(self.report.job, chore));
+    }
+
+    fn notify(&self, what: &str, effects: &mut Effects) {
+        effects.push_back(Effect::Notice(self.report.job, format!("{} {what}", self.report.spec.name)));
+    }
+
+    /// Whether nothing of the regions that are down is still at work.
+    fn is_quiet(&self) -> bool {
+        self.chores == 0 && self.execution.is_quiet()
     }
 }

@@ -2,10 +2,13 @@
 
 mod alignment;
 mod chores;
+mod clock;
 mod coordinator;
-mod dispatcher;
+mod execution;
 mod history;
 mod job_master;
+mod queue;
+mod report;
 mod resource_manager;
 mod restarts;
 #[cfg(test)]
@@ -13,17 +16,21 @@ mod tests;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use tidemill_protocol::{Heartbeats, JobId, JobSpec, Metrics, Outcome, ToJobManager, ToTaskManager};
+use tidemill_config::{CheckpointTiming, RestartStrategy};
+use tidemill_protocol::{Heartbeats, JobId, Member, SlotReport, ToJobManager, ToTaskManager};
 
 pub use chores::{Chore, Done, Origin, Restored};
-pub use coordinator::{CheckpointTiming, Reply, Request, Ticket};
-use dispatcher::Dispatcher;
-pub use history::{CheckpointRecord, History, Progress};
-use job_master::JobEvent;
+pub use clock::Clock;
+pub use coordinator::{Reply, Request, Ticket};
+use execution::Slot;
+pub use history::{AnswerRecord, CheckpointRecord, History, Progress, RestoreRecord};
+use job_master::{JobEvent, JobMaster};
+pub use queue::{Quota, Shortage, Tenant};
+pub use report::{Failure, JobReport, JobStatus, Phase, TaskReport};
 use resource_manager::ResourceManager;
-pub use restarts::{Backoff, RestartStrategy};
+pub use resource_manager::TaskManagerReport;
 
 /// Names a link, and is never used again, so a TaskManager that was given up for lost cannot speak as its old self.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -31,11 +38,14 @@ pub struct TaskManagerId(pub u64);
 
 #[derive(Debug)]
 pub enum Event {
-    Submit(Submission),
+    Submit(Box<Submission>),
     Cancel(JobId),
     /// Gets exactly one [`Effect::Reply`].
     Ask(JobId, Ticket, Request),
     Done(JobId, Done),
+    /// Keeps so many slots for the job that follows this one, until it is told to keep 0.
+    Keep(JobId, Tenant, usize),
+    Quotas(BTreeMap<String, Quota>),
     Message(TaskManagerId, ToJobManager),
     Disconnected(TaskManagerId),
     /// [`Machine::deadline`] has come.
@@ -45,119 +55,71 @@ pub enum Event {
 #[derive(Debug, PartialEq)]
 pub enum Effect {
     Send(TaskManagerId, ToTaskManager),
-    Disconnect(TaskManagerId),
-    Report(JobReport),
+    /// With a line for the log, if it had registered.
+    Disconnect(TaskManagerId, Option<String>),
+    Report(Box<JobReport>),
     Reply(Ticket, Reply),
     /// A job's chores are done one at a time and in order, and each gets one [`Event::Done`].
     Chore(JobId, Chore),
     /// A line for whoever watches the job.
-    Notice(String),
+    Notice(JobId, String),
 }
 
 #[derive(Debug)]
 pub struct Submission {
-    pub id: JobId,
-    pub spec: Arc<JobSpec>,
+    /// The job, and what is to be remembered of its life so far.
+    pub report: JobReport,
+    pub tenant: Tenant,
+    /// The job whose slots were kept for this one.
+    pub follows: Option<JobId>,
     pub origin: Origin,
     /// The folder for the runs of its checkpoints, if it takes any.
     pub shared: Option<String>,
     /// The highest number that a checkpoint of this job, or of the one that it continues, is known to have had.
     pub last_number: u64,
+    /// Its attempts are numbered from the next.
+    pub last_attempt: u64,
     pub timing: CheckpointTiming,
     pub restarts: RestartStrategy,
-}
-
-/// Made when a job's status changes, and with each heartbeat.
-#[derive(Clone, Debug, PartialEq)]
-pub struct JobReport {
-    pub job: JobId,
-    pub status: JobStatus,
-    /// Since it was submitted.
-    pub elapsed: Duration,
-    /// Of all the tasks of its latest attempt together.
-    pub metrics: Metrics,
-    pub tasks: TaskCounts,
-    pub restarts: u32,
-    pub checkpoints: Arc<History>,
-    /// The snapshot at which it was stopped on request.
-    pub stopped_at: Option<String>,
-}
-
-/// How many tasks of an attempt are in each state.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct TaskCounts {
-    pub deploying: u32,
-    pub running: u32,
-    pub finished: u32,
-    pub cancelled: u32,
-    pub failed: u32,
-}
-
-impl JobReport {
-    pub fn submitted(job: JobId) -> Self {
-        Self {
-            job,
-            status: JobStatus::WaitingForSlots,
-            elapsed: Duration::ZERO,
-            metrics: Metrics::default(),
-            tasks: TaskCounts::default(),
-            restarts: 0,
-            checkpoints: Arc::default(),
-            stopped_at: None,
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum JobStatus {
-    WaitingForSlots,
-    Running,
-    /// An attempt has failed, and there will be another.
-    Restarting,
-    /// All tasks have drained or stand still, and are publishing their output.
-    Finishing,
-    /// It will end in this way once its tasks have.
-    Stopping(Outcome),
-    Ended(Outcome),
+    /// Whether a later JobManager would resume it.
+    pub is_recorded: bool,
 }
 
 type Effects = VecDeque<Effect>;
 
 pub struct Machine {
-    dispatcher: Dispatcher,
+    clock: Clock,
+    /// Of the jobs that have not ended.
+    masters: BTreeMap<JobId, JobMaster>,
     resources: ResourceManager,
     effects: Effects,
 }
 
 impl Machine {
-    pub fn new(heartbeats: Heartbeats, now: Instant) -> Self {
-        let resources = ResourceManager::new(heartbeats, now);
-        Self { dispatcher: Dispatcher::default(), resources, effects: Effects::new() }
+    pub fn new(heartbeats: Heartbeats, clock: Clock) -> Self {
+        let resources = ResourceManager::new(heartbeats, clock.started);
+        Self { clock, masters: BTreeMap::new(), resources, effects: Effects::new() }
     }
 
     pub fn handle(&mut self, event: Event, now: Instant) {
         match event {
-            Event::Submit(submission) => {
-                let job = submission.id;
-                if let Some(slots) = self.dispatcher.submit(submission, now) {
-                    self.resources.require(job, slots, &mut self.effects);
-                }
-            }
+            Event::Submit(submission) => self.submit(*submission, now),
             Event::Cancel(job) => self.tell(job, JobEvent::Cancel, now),
-            Event::Ask(job, ticket, request) if self.dispatcher.has(job) => {
+            Event::Ask(job, ticket, request) if self.masters.contains_key(&job) => {
                 self.tell(job, JobEvent::Ask(ticket, request), now);
             }
-            Event::Ask(_, ticket, _) => self.effects.push_back(Effect::Reply(ticket, Err("the job has ended".into()))),
+            Event::Ask(_, ticket, _) => self.effects.push_back(Effect::Reply(ticket, Err("the job is not running".into()))),
             Event::Done(job, done) => self.tell(job, JobEvent::Done(done), now),
+            Event::Keep(job, tenant, slots) => self.resources.queue.keep(job, tenant, slots),
+            Event::Quotas(quotas) => self.resources.queue.set_quotas(quotas),
+            Event::Message(from, ToJobManager::Register(member, slots)) => self.register(from, member, &slots, now),
             Event::Message(from, message) => self.route(from, message, now),
             Event::Disconnected(manager) => self.lose(manager, "its connection broke", now),
-            Event::Deadline => {
-                for manager in self.resources.beat(now, &mut self.effects) {
-                    self.lose(manager, "it did not answer within heartbeat.timeout", now);
-                }
-                let due = self.dispatcher.deadlines().filter(|&(_, deadline)| deadline <= now);
-                due.collect::<Vec<_>>().into_iter().for_each(|(job, _)| self.tell(job, JobEvent::Deadline, now));
-            }
+            Event::Deadline => self.on_deadline(now),
+        }
+        self.resources.allocate(&mut self.effects);
+        while let Some((job, shortage)) = self.resources.queue.next_news() {
+            self.tell(job, JobEvent::Short(shortage), now);
         }
     }
 
@@ -167,24 +129,55 @@ impl Machine {
 
     /// When it next wants [`Event::Deadline`].
     pub fn deadline(&self) -> Instant {
-        self.dispatcher.deadlines().map(|(_, deadline)| deadline).fold(self.resources.next_beat(), Instant::min)
+        self.masters.values().filter_map(JobMaster::deadline).fold(self.resources.next_beat(), Instant::min)
+    }
+
+    /// Whether the job has a JobMaster that is not ending.
+    pub fn is_active(&self, job: JobId) -> bool {
+        self.masters.get(&job).is_some_and(JobMaster::is_active)
+    }
+
+    pub fn task_managers(&self) -> Vec<TaskManagerReport> {
+        self.resources.describe(|time| self.clock.millis(time))
+    }
+
+    fn submit(&mut self, submission: Submission, now: Instant) {
+        let (job, slots) = (submission.report.job, submission.report.spec.graph.slots() as usize);
+        if !self.masters.contains_key(&job) {
+            self.resources.queue.add(job, submission.tenant.clone(), slots, submission.follows);
+            self.masters.insert(job, JobMaster::new(submission, self.clock, now));
+        }
+    }
+
+    fn register(&mut self, from: TaskManagerId, member: Arc<Member>, slots: &SlotReport, now: Instant) {
+        match self.resources.link_of(&member) {
+            Some(other) if other < from => self.lose(other, "it lost its connection, and has made a new one", now),
+            // A link that the TaskManager has left already.
+            Some(other) if other > from => return self.effects.push_back(Effect::Disconnect(from, None)),
+            _ => {}
+        }
+        self.resources.register(from, member, slots.len(), now);
+        self.resources.reconcile(from, slots, now, &mut self.effects);
     }
 
     fn route(&mut self, from: TaskManagerId, message: ToJobManager, now: Instant) {
+        let Some(member) = self.resources.member(from).cloned() else { return };
         match message {
-            ToJobManager::Register(slots) => self.resources.register(from, &slots, &mut self.effects),
-            _ if !self.resources.is_registered(from) => {}
-            ToJobManager::Slots(slots) => self.resources.reconcile(from, &slots, &mut self.effects),
+            ToJobManager::Register(..) | ToJobManager::Log(..) => {}
+            ToJobManager::Draining => {
+                self.resources.drain(from).into_iter().for_each(|job| self.tell(job, JobEvent::Draining(from), now));
+            }
+            ToJobManager::Slots(slots) => self.resources.reconcile(from, &slots, now, &mut self.effects),
             ToJobManager::Heartbeat { slots, tasks } => {
-                self.resources.reconcile(from, &slots, &mut self.effects);
+                self.resources.reconcile(from, &slots, now, &mut self.effects);
                 let mut by_job: BTreeMap<_, Vec<_>> = BTreeMap::new();
                 for (task, metrics) in tasks {
                     by_job.entry(task.attempt.job).or_default().push((task, metrics));
                 }
                 by_job.into_iter().for_each(|(job, tasks)| self.tell(job, JobEvent::Metrics(tasks), now));
             }
-            ToJobManager::OfferSlot(slot) if self.resources.has_lent(from, slot) => {
-                self.tell(slot.job, JobEvent::Offer(from, slot), now);
+            ToJobManager::OfferSlot(allocation) if self.resources.has_lent(from, allocation) => {
+                self.tell(allocation.job, JobEvent::Offer(Slot { allocation, manager: from, member }), now);
             }
             ToJobManager::OfferSlot(slot) => self.effects.push_back(Effect::Send(from, ToTaskManager::FreeSlot(slot))),
             ToJobManager::Task { task, state, metrics } => {
@@ -197,18 +190,49 @@ impl Machine {
         }
     }
 
+    fn on_deadline(&mut self, now: Instant) {
+        let beats = now >= self.resources.next_beat();
+        if beats {
+            for manager in self.resources.beat(now, &mut self.effects) {
+                self.lose(manager, "it did not answer within heartbeat.timeout", now);
+            }
+        }
+        for job in self.jobs() {
+            if self.masters[&job].deadline().is_some_and(|deadline| deadline <= now) {
+                self.tell(job, JobEvent::Deadline, now);
+            }
+            if beats {
+                self.tell(job, JobEvent::Beat, now);
+            }
+        }
+    }
+
     fn tell(&mut self, job: JobId, event: JobEvent, now: Instant) {
-        if self.dispatcher.tell(job, event, now, &mut self.effects) {
+        let Some(master) = self.masters.get_mut(&job) else { return };
+        master.handle(event, now, &mut self.effects);
+        let vacated = master.take_vacated();
+        if !vacated.is_empty() {
+            self.resources.take_back(|allocation| vacated.contains(&allocation), &mut self.effects);
+        }
+        if !master.needs_slots() {
             self.resources.release(job, &mut self.effects);
+        }
+        if master.has_ended() {
+            self.masters.remove(&job);
         }
     }
 
     fn lose(&mut self, manager: TaskManagerId, reason: &'static str, now: Instant) {
-        self.effects.push_back(Effect::Disconnect(manager));
-        for job in self.resources.remove(manager) {
-            self.tell(job, JobEvent::Lost(manager, reason), now);
+        let name = self.resources.remove(manager).map(|member| member.name.clone());
+        let line = name.as_ref().map(|name| format!("TaskManager {name} is gone: {reason}"));
+        self.effects.push_back(Effect::Disconnect(manager, line));
+        if let Some(name) = name {
+            // A job that was cancelled holds no slot there, but may still be waiting for a task.
+            self.jobs().into_iter().for_each(|job| self.tell(job, JobEvent::Lost(manager, name.clone(), reason), now));
         }
-        // After the jobs that this has ended have given up their claims.
-        self.resources.allocate(&mut self.effects);
+    }
+
+    fn jobs(&self) -> Vec<JobId> {
+        self.masters.keys().copied().collect()
     }
 }

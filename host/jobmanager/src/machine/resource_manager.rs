@@ -1,25 +1,29 @@
-//! Knows the TaskManagers and their slots, and matches jobs' needs to free ones.
+//! Knows the TaskManagers and their slots, and lends slots to the jobs whose turn it is.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+use std::sync::Arc;
 use std::time::Instant;
 
-use tidemill_protocol::{Allocation, Heartbeats, JobId, ToTaskManager};
+use tidemill_protocol::{Allocation, Heartbeats, JobId, Member, ToTaskManager};
 
+use super::queue::{Queue, Tenant};
 use super::{Effect, Effects, TaskManagerId};
 
 pub struct ResourceManager {
     heartbeats: Heartbeats,
     next_beat: Instant,
     managers: BTreeMap<TaskManagerId, Manager>,
-    /// How many more slots each job needs, in the order of submission.
-    needs: Vec<(JobId, usize)>,
+    pub queue: Queue,
     allocations: u64,
 }
 
 struct Manager {
+    member: Arc<Member>,
     slots: Vec<Slot>,
+    is_draining: bool,
     silent_intervals: u32,
+    heard: Instant,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,96 +34,139 @@ enum Slot {
     Clearing,
 }
 
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TaskManagerReport {
+    pub member: Arc<Member>,
+    /// The job that holds each.
+    pub slots: Vec<Option<JobId>>,
+    /// Those that a job could have now.
+    pub free_slots: usize,
+    pub is_draining: bool,
+    /// When it last answered, in milliseconds since 1970.
+    pub heard: i64,
+}
+
 impl ResourceManager {
     pub fn new(heartbeats: Heartbeats, now: Instant) -> Self {
         let next_beat = now + heartbeats.interval;
-        Self { heartbeats, next_beat, managers: BTreeMap::new(), needs: Vec::new(), allocations: 0 }
+        Self { heartbeats, next_beat, managers: BTreeMap::new(), queue: Queue::default(), allocations: 0 }
     }
 
-    pub fn register(&mut self, id: TaskManagerId, report: &[Option<Allocation>], effects: &mut Effects) {
-        self.managers.entry(id).or_insert(Manager { slots: vec![Slot::Clearing; report.len()], silent_intervals: 0 });
-        self.reconcile(id, report, effects);
+    pub fn register(&mut self, id: TaskManagerId, member: Arc<Member>, slots: usize, now: Instant) {
+        let slots = vec![Slot::Clearing; slots];
+        self.managers.entry(id).or_insert(Manager { member, slots, is_draining: false, silent_intervals: 0, heard: now });
     }
 
-    pub fn is_registered(&self, id: TaskManagerId) -> bool {
-        self.managers.contains_key(&id)
+    pub fn member(&self, id: TaskManagerId) -> Option<&Arc<Member>> {
+        self.managers.get(&id).map(|manager| &manager.member)
+    }
+
+    /// The link over which this process is registered, if any.
+    pub fn link_of(&self, member: &Member) -> Option<TaskManagerId> {
+        self.managers.iter().find(|(_, manager)| manager.member.peer.id == member.peer.id).map(|(&id, _)| id)
     }
 
     pub fn has_lent(&self, id: TaskManagerId, allocation: Allocation) -> bool {
         self.managers.get(&id).is_some_and(|manager| manager.slots.contains(&Slot::Lent(allocation)))
     }
 
+    pub fn describe(&self, millis: impl Fn(Instant) -> i64) -> Vec<TaskManagerReport> {
+        let describe = |manager: &Manager| TaskManagerReport {
+            member: manager.member.clone(),
+            slots: manager.slots.iter().map(|slot| slot.holder()).collect(),
+            free_slots: manager.free(),
+            is_draining: manager.is_draining,
+            heard: millis(manager.heard),
+        };
+        self.managers.values().map(describe).collect()
+    }
+
     /// Takes in a slot report, and asks again for whatever the TaskManager has not done. Both orders can be repeated.
-    pub fn reconcile(&mut self, id: TaskManagerId, report: &[Option<Allocation>], effects: &mut Effects) {
+    pub fn reconcile(&mut self, id: TaskManagerId, report: &[Option<Allocation>], now: Instant, effects: &mut Effects) {
         let Some(manager) = self.managers.get_mut(&id) else { return };
-        manager.silent_intervals = 0;
+        (manager.silent_intervals, manager.heard) = (0, now);
         for (index, (slot, &holder)) in manager.slots.iter_mut().zip(report).enumerate() {
             let order = match (*slot, holder) {
                 (Slot::Lent(allocation), Some(holder)) if allocation == holder => continue,
                 (Slot::Lent(allocation), None) => ToTaskManager::RequestSlot { slot: index, allocation },
                 (_, Some(stranger)) => ToTaskManager::FreeSlot(stranger),
-                (Slot::Free | Slot::Clearing, None) => {
+                (Slot::Free, None) => continue,
+                (Slot::Clearing, None) => {
                     *slot = Slot::Free;
+                    self.queue.reconsider();
                     continue;
                 }
             };
             effects.push_back(Effect::Send(id, order));
         }
-        self.allocate(effects);
     }
 
-    pub fn require(&mut self, job: JobId, slots: usize, effects: &mut Effects) {
-        self.needs.push((job, slots));
-        self.allocate(effects);
+    /// Lends no more of its slots. Returns the jobs that hold some.
+    pub fn drain(&mut self, id: TaskManagerId) -> BTreeSet<JobId> {
+        self.queue.reconsider();
+        let Some(manager) = self.managers.get_mut(&id) else { return BTreeSet::new() };
+        manager.is_draining = true;
+        manager.slots.iter().filter_map(|slot| slot.holder()).collect()
     }
 
+    /// Takes back all of a job's slots for good.
     pub fn release(&mut self, job: JobId, effects: &mut Effects) {
-        self.needs.retain(|&(needy, _)| needy != job);
+        if self.queue.remove(job) {
+            self.take_back(|allocation| allocation.job == job, effects);
+        }
+    }
+
+    /// Takes back slots, for which their jobs need others.
+    pub fn take_back(&mut self, is_meant: impl Fn(Allocation) -> bool, effects: &mut Effects) {
         for (&id, manager) in &mut self.managers {
             for slot in &mut manager.slots {
                 if let Slot::Lent(allocation) = *slot
-                    && allocation.job == job
+                    && is_meant(allocation)
                 {
                     *slot = Slot::Clearing;
+                    self.queue.lose_slot(allocation.job);
                     effects.push_back(Effect::Send(id, ToTaskManager::FreeSlot(allocation)));
                 }
             }
         }
     }
 
-    /// Forgets a TaskManager, and returns the jobs that now lack the slots that they had on it.
-    pub fn remove(&mut self, id: TaskManagerId) -> BTreeSet<JobId> {
-        let mut jobs = BTreeSet::new();
-        for slot in self.managers.remove(&id).into_iter().flat_map(|manager| manager.slots) {
-            if let Slot::Lent(Allocation { job, .. }) = slot {
-                jobs.insert(job);
-                self.needs.iter_mut().filter(|(needy, _)| *needy == job).for_each(|(_, missing)| *missing += 1);
-            }
-        }
-        jobs
+    /// Forgets a TaskManager. Its jobs need other slots.
+    pub fn remove(&mut self, id: TaskManagerId) -> Option<Arc<Member>> {
+        let manager = self.managers.remove(&id)?;
+        manager.slots.iter().filter_map(|slot| slot.holder()).for_each(|job| self.queue.lose_slot(job));
+        self.queue.reconsider();
+        Some(manager.member)
     }
 
-    /// A job gets all that it lacks or nothing, so that two jobs never wait for each other's slots.
-    /// Each slot comes from the TaskManager that has the most free ones.
     pub fn allocate(&mut self, effects: &mut Effects) {
-        if self.needs.iter().all(|&(_, missing)| missing == 0) {
-            return;
+        let mut round = self.queue.begin_round();
+        while let Some(turn) = self.queue.next_turn(&mut round) {
+            let free = self.managers.values().filter(|it| it.serves(&turn.tenant)).map(Manager::free).sum();
+            if self.queue.decide(&mut round, &turn, free) {
+                self.lend(turn.job, &turn.tenant, turn.missing, effects);
+            }
         }
-        let free_on = |manager: &Manager| manager.slots.iter().filter(|&&slot| slot == Slot::Free).count();
-        let mut emptiest: BinaryHeap<_> = self.managers.iter().map(|(&id, it)| (free_on(it), Reverse(id))).collect();
-        let mut free: usize = emptiest.iter().map(|(free, _)| free).sum();
-        for (job, missing) in &mut self.needs {
-            while (1..=free).contains(missing)
-                && let Some((left, Reverse(id))) = emptiest.pop()
+    }
+
+    /// Each slot comes from the TaskManager that is least in use, with those reserved for the tenant first.
+    fn lend(&mut self, job: JobId, tenant: &Tenant, count: usize, effects: &mut Effects) {
+        let rank = |id, it: &Manager| {
+            let share_free = (it.free() << 20).checked_div(it.slots.len()).filter(|&share| share > 0)?;
+            Some((it.member.reserved_for.is_some(), share_free, it.slots.len(), Reverse(id)))
+        };
+        let serving = self.managers.iter().filter(|(_, manager)| manager.serves(tenant));
+        let mut best: BinaryHeap<_> = serving.filter_map(|(&id, manager)| rank(id, manager)).collect();
+        for _ in 0..count {
+            if let Some((.., Reverse(id))) = best.pop()
                 && let Some(manager) = self.managers.get_mut(&id)
                 && let Some(slot) = manager.slots.iter().position(|&slot| slot == Slot::Free)
             {
                 self.allocations += 1;
-                let allocation = Allocation { job: *job, number: self.allocations };
+                let allocation = Allocation { job, number: self.allocations };
                 manager.slots[slot] = Slot::Lent(allocation);
                 effects.push_back(Effect::Send(id, ToTaskManager::RequestSlot { slot, allocation }));
-                emptiest.push((left - 1, Reverse(id)));
-                (*missing, free) = (*missing - 1, free - 1);
+                best.extend(rank(id, manager));
             }
         }
     }
@@ -128,20 +175,34 @@ impl ResourceManager {
         self.next_beat
     }
 
-    /// Sends heartbeats if they are due, and returns the TaskManagers that have been silent for too long.
+    /// Sends heartbeats, and returns the TaskManagers that have been silent for too long.
     pub fn beat(&mut self, now: Instant, effects: &mut Effects) -> Vec<TaskManagerId> {
         let mut lost = Vec::new();
-        if now >= self.next_beat {
-            self.next_beat = now + self.heartbeats.interval;
-            for (&id, manager) in &mut self.managers {
-                manager.silent_intervals += 1;
-                if self.heartbeats.is_lost(manager.silent_intervals) {
-                    lost.push(id);
-                } else {
-                    effects.push_back(Effect::Send(id, ToTaskManager::Heartbeat));
-                }
+        self.next_beat = now + self.heartbeats.interval;
+        for (&id, manager) in &mut self.managers {
+            manager.silent_intervals += 1;
+            if self.heartbeats.is_lost(manager.silent_intervals) {
+                lost.push(id);
+            } else {
+                effects.push_back(Effect::Send(id, ToTaskManager::Heartbeat));
             }
         }
         lost
+    }
+}
+
+impl Manager {
+    fn free(&self) -> usize {
+        self.slots.iter().filter(|&&slot| slot == Slot::Free && !self.is_draining).count()
+    }
+
+    fn serves(&self, tenant: &Tenant) -> bool {
+        self.member.reserved_for.is_none() || self.member.reserved_for == *tenant
+    }
+}
+
+impl Slot {
+    fn holder(self) -> Option<JobId> {
+        if let Self::Lent(allocation) = self { Some(allocation.job) } else { None }
     }
 }

@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 
 use super::{Answer, Api, ok, operations, parse};
 use crate::JobHandle;
-use crate::handle::epoch_millis;
 use crate::machine::{CheckpointRecord, Progress};
 
 #[derive(Deserialize)]
@@ -27,20 +26,20 @@ pub fn routes() -> Router<Arc<Api>> {
 }
 
 async fn trigger(State(api): State<Arc<Api>>, Path(job): Path<String>, body: Bytes) -> Answer {
-    let (job, Trigger { trigger_id }) = (api.job(&job)?.clone(), parse(&body)?);
-    api.operations.start(job.id, trigger_id, async move { Ok(json!({"checkpointId": job.checkpoint().await?.0})) })
+    let (job, Trigger { trigger_id }) = (api.job(&job)?, parse(&body)?);
+    api.operations.start(job.id(), trigger_id, async move { Ok(json!({"checkpointId": job.checkpoint().await?.0})) })
 }
 
 async fn statistics(State(api): State<Arc<Api>>, Path(job): Path<String>) -> Answer {
-    let job = api.job(&job)?;
-    let history = job.reports.borrow().checkpoints.clone();
+    let job = &api.job(&job)?;
+    let history = job.report().checkpoints.clone();
     let completed = || history.recent.iter().filter(|it| matches!(it.progress, Progress::Completed(_)));
     let in_progress = history.recent.iter().filter(|it| it.progress == Progress::Underway).count() as u64;
     let describe = |record: &CheckpointRecord| describe(job, record);
     let restored = history.restored.as_ref().map(|it| {
         json!({
             "id": it.number,
-            "restore_timestamp": epoch_millis(job.submitted + it.at),
+            "restore_timestamp": it.at,
             "is_savepoint": it.is_savepoint,
             "external_path": it.location,
         })
@@ -69,7 +68,7 @@ async fn statistics(State(api): State<Arc<Api>>, Path(job): Path<String>) -> Ans
 }
 
 fn describe(job: &JobHandle, record: &CheckpointRecord) -> Value {
-    let ended = epoch_millis(job.submitted + record.began + record.duration);
+    let ended = record.began + record.duration.as_millis() as i64;
     let (status, more) = match &record.progress {
         Progress::Underway => ("IN_PROGRESS", vec![]),
         Progress::Completed(at) => {
@@ -85,11 +84,11 @@ fn describe(job: &JobHandle, record: &CheckpointRecord) -> Value {
         "status": status,
         "is_savepoint": record.is_savepoint,
         "checkpoint_type": if record.is_savepoint { "SAVEPOINT" } else { "CHECKPOINT" },
-        "trigger_timestamp": epoch_millis(job.submitted + record.began),
+        "trigger_timestamp": record.began,
         "end_to_end_duration": record.duration.as_millis() as u64,
         "checkpointed_size": record.uploaded_bytes,
         "state_size": record.bytes,
-        "num_subtasks": job.spec.graph.subtasks(),
+        "num_subtasks": job.report().spec.graph.subtasks(),
         "num_acknowledged_subtasks": record.answers,
         "max_pause_micros": record.pause.as_micros() as u64,
         "max_alignment_micros": record.alignment.as_micros() as u64,

@@ -10,8 +10,7 @@ use serde_json::{Value, json};
 use tidemill_protocol::Outcome;
 
 use super::{Answer, Api, Refusal, accepted, ok};
-use crate::handle::epoch_millis;
-use crate::machine::TaskCounts;
+use crate::machine::{Phase, TaskReport};
 use crate::{JobHandle, JobStatus};
 
 pub fn routes() -> Router<Arc<Api>> {
@@ -19,22 +18,24 @@ pub fn routes() -> Router<Arc<Api>> {
 }
 
 async fn overview(State(api): State<Arc<Api>>) -> Answer {
-    ok(json!({"jobs": api.jobs.iter().map(describe).collect::<Vec<_>>()}))
+    ok(json!({"jobs": api.manager.jobs().iter().map(describe).collect::<Vec<_>>()}))
 }
 
 fn describe(job: &JobHandle) -> Value {
-    let report = job.reports.borrow();
-    let (start, reported) = (epoch_millis(job.submitted), epoch_millis(job.submitted + report.elapsed));
-    let TaskCounts { deploying, running, finished, cancelled, failed } = report.tasks;
-    let total = job.spec.graph.subtasks();
-    let is_cancelling = matches!(report.status, JobStatus::Stopping(_) | JobStatus::Restarting);
-    let (deploying, running, cancelling) =
-        if is_cancelling { (0, 0, deploying + running) } else { (deploying, running, 0) };
+    let (report, start) = (job.report(), job.submitted());
+    let reported = if report.has_ended() { report.changed() } else { crate::now_millis() };
+    let count = |holds: &dyn Fn(&TaskReport) -> bool| report.tasks.iter().filter(|task| holds(task)).count();
+    let (total, cancelling) = (report.tasks.len(), count(&|it| it.is_cancelling && it.phase != Phase::Ended));
+    let deploying = count(&|it| it.phase == Phase::Deploying && !it.is_cancelling);
+    let running = count(&|it| matches!(it.phase, Phase::Running | Phase::Drained) && !it.is_cancelling);
+    let finished = count(&|it| it.outcome == Some(Outcome::Finished));
+    let cancelled = count(&|it| it.outcome == Some(Outcome::Cancelled));
+    let failed = count(&|it| it.phase == Phase::Ended) - finished - cancelled;
     json!({
-        "jid": job.id.to_string(),
-        "name": job.spec.name,
+        "jid": job.id().to_string(),
+        "name": report.spec.name,
         "jobType": "STREAMING",
-        "state": state(&report.status),
+        "state": report.status.name(),
         "start-time": start,
         "end-time": if matches!(report.status, JobStatus::Ended(_)) { reported } else { -1 },
         "duration": reported - start,
@@ -55,31 +56,18 @@ fn describe(job: &JobHandle) -> Value {
     })
 }
 
-fn state(status: &JobStatus) -> &'static str {
-    match status {
-        JobStatus::WaitingForSlots => "CREATED",
-        JobStatus::Running | JobStatus::Finishing => "RUNNING",
-        JobStatus::Restarting => "RESTARTING",
-        JobStatus::Stopping(Outcome::Failed(_)) => "FAILING",
-        JobStatus::Stopping(_) => "CANCELLING",
-        JobStatus::Ended(Outcome::Finished) => "FINISHED",
-        JobStatus::Ended(Outcome::Failed(_)) => "FAILED",
-        JobStatus::Ended(Outcome::Cancelled) => "CANCELED",
-    }
-}
-
 async fn cancel(State(api): State<Arc<Api>>, Path(job): Path<String>, RawQuery(query): RawQuery) -> Answer {
     let job = api.job(&job)?;
     if query.is_some_and(|query| !query.eq_ignore_ascii_case("mode=cancel")) {
         return Err(Refusal::bad_request("the only mode is cancel. To stop with a savepoint, POST to /jobs/ID/stop"));
     }
-    let status = job.reports.borrow().status.clone();
+    let status = job.report().status;
     if let JobStatus::Finishing | JobStatus::Ended(Outcome::Finished | Outcome::Failed(_)) = status {
         return Err(Refusal(
             StatusCode::CONFLICT,
             "it is too late to cancel the job, which has reached its end".into(),
         ));
     }
-    job.cancel();
+    job.cancel().await.map_err(|error| Refusal(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     accepted(json!({}))
 }

@@ -6,7 +6,7 @@ mod operations;
 mod savepoints;
 
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,13 +21,13 @@ use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 
-use crate::JobHandle;
+use crate::{JobHandle, JobManager};
 use operations::Operations;
 
 /// How long the responses that are on their way get when the server stops.
 const CLOSING_TIME: Duration = Duration::from_millis(500);
 
-/// A port on this machine's loopback address, taken before any job starts in case it is in use.
+/// A port, taken before any job starts in case it is in use.
 pub struct Port(TcpListener);
 
 pub struct Server {
@@ -37,7 +37,7 @@ pub struct Server {
 }
 
 struct Api {
-    jobs: Vec<JobHandle>,
+    manager: JobManager,
     operations: Operations,
 }
 
@@ -48,16 +48,17 @@ type Answer = Result<(StatusCode, Json<Value>), Refusal>;
 
 impl Port {
     /// 0 is any that is free.
-    pub async fn bind(port: u16) -> io::Result<Self> {
-        TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map(Self)
+    pub async fn bind(host: &str, port: u16) -> io::Result<Self> {
+        TcpListener::bind((host, port)).await.map(Self)
     }
 
     pub fn address(&self) -> io::Result<SocketAddr> {
         self.0.local_addr()
     }
 
-    pub fn serve(self, jobs: Vec<JobHandle>, runtime: &tokio::runtime::Handle) -> Server {
-        let api = Arc::new(Api { jobs, operations: Operations::default() });
+    pub fn serve(self, manager: JobManager) -> Server {
+        let runtime = manager.storage().runtime().clone();
+        let api = Arc::new(Api { manager, operations: Operations::default() });
         let routes = jobs::routes().merge(checkpoints::routes()).merge(savepoints::routes());
         let router = Router::new()
             .nest("/v1", routes.clone())
@@ -83,9 +84,9 @@ impl Server {
 }
 
 impl Api {
-    fn job(&self, id: &str) -> Result<&JobHandle, Refusal> {
+    fn job(&self, id: &str) -> Result<JobHandle, Refusal> {
         let id: JobId = id.parse().map_err(Refusal::bad_request)?;
-        let job = self.jobs.iter().find(|job| job.id == id);
+        let job = self.manager.job(id);
         job.ok_or_else(|| Refusal(StatusCode::NOT_FOUND, format!("there is no job {id}")))
     }
 }

@@ -71,7 +71,7 @@ impl Operations {
 }
 
 pub async fn status(State(api): State<Arc<Api>>, Path((job, id)): Path<(String, String)>) -> Answer {
-    let (job, operations) = (api.job(&job)?.id, api.operations.0.lock());
+    let (job, operations) = (api.job(&job)?.id(), api.operations.0.lock());
     let Some(operation) = operations.iter().find(|it| it.job == job && it.id == id) else {
         return Err(Refusal(StatusCode::NOT_FOUND, format!("job {job} has no request {id:?}")));
     };

@@ -52,13 +52,13 @@ async fn stop(State(api): State<Arc<Api>>, Path(job): Path<String>, body: Bytes)
 }
 
 fn start(api: &Api, job: &str, dir: Option<String>, id: Option<String>, then: Then) -> Answer {
-    let job = api.job(job)?.clone();
-    let Some(dir) = dir.or_else(|| job.savepoint_dir.clone()) else {
+    let job = api.job(job)?;
+    let Some(dir) = dir.or_else(|| job.config().savepoint_dir) else {
         return Err(Refusal::bad_request(
             "name a folder for the savepoint, since the job has no execution.checkpointing.savepoint-dir",
         ));
     };
-    api.operations.start(job.id, id, async move {
+    api.operations.start(job.id(), id, async move {
         let (_, location) = match then {
             Then::GoOn => job.savepoint(dir).await?,
             Then::Stop { drain } => job.stop(dir, drain).await?,

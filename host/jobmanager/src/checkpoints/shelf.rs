@@ -140,6 +140,14 @@ impl Shelf {
         Ok(())
     }
 
+    /// For when no task runs: removes all the job's checkpoints.
+    pub fn delete(&mut self) -> Result<(), Error> {
+        self.settle()?;
+        self.kept.clear();
+        self.sweep(u64::MAX, &[])?;
+        self.close()
+    }
+
     pub fn may_have_checkpoint(&self) -> bool {
         self.in_doubt || !self.kept.is_empty()
     }

@@ -46,5 +46,5 @@ fn find<'a>(plan: &'a mut Plan, role: &str, id: &str, fits: fn(&Kind) -> bool) -
         0 => format!("names no {role}. The job has {}", labels.join(", ")),
         count => format!("names {count} {role}s. Give each its own id in the job"),
     };
-    Err(Error::Replace(format!("pipeline.replace-{role}.{id} {problem}")))
+    Err(Error::Invalid(format!("pipeline.replace-{role}.{id} {problem}")))
 }

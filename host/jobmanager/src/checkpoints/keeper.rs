@@ -1,11 +1,9 @@
-//! Does one job's chores in storage, on a thread of its own.
+//! Does one job's chores in storage. Everything here blocks.
 //!
 //! They are done in order, so nothing is removed while an export reads it, and no restart overtakes a write.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::mpsc::{Sender, channel};
-use std::time::SystemTime;
 
 use tidemill_graph::Subtask;
 use tidemill_graph::plan::Kind;
@@ -13,10 +11,10 @@ use tidemill_protocol::{JobId, JobSpec};
 use tidemill_snapshot::{Assignment, Metadata, OperatorState, Snapshot, SnapshotKind, TaskSnapshot, checkpoint_folder};
 use tidemill_storage::Storage;
 
-use crate::handle::epoch_millis;
+use super::shelf::{self, Shelf};
+use crate::job::Log;
 use crate::machine::{Chore, Done, Origin};
-use crate::shelf::{self, Shelf};
-use crate::{Error, Notify, submit};
+use crate::{Error, now_millis, planning};
 
 pub struct Keeper {
     pub job: JobId,
@@ -25,24 +23,12 @@ pub struct Keeper {
     pub shelf: Option<Shelf>,
     /// Of the latest attempt.
     pub origin: Origin,
-    pub notify: Notify,
+    pub log: Arc<Log>,
 }
 
 impl Keeper {
-    /// That of the job's checkpoints.
-    pub fn location(&self) -> Option<String> {
-        self.shelf.as_ref().map(|shelf| shelf.folder().location())
-    }
-
-    /// The thread ends when the sender is dropped.
-    pub fn start(mut self, tell: impl Fn(Done) + Send + 'static) -> Result<Sender<Chore>, Error> {
-        let (sender, chores) = channel();
-        let work = move || chores.into_iter().for_each(|chore| self.perform(chore, &tell));
-        std::thread::Builder::new().name("keeper".into()).spawn(work).map_err(Error::Thread)?;
-        Ok(sender)
-    }
-
-    fn perform(&mut self, chore: Chore, tell: &impl Fn(Done)) {
+    /// Tells how it went as soon as that is known, and may tidy up afterwards.
+    pub fn perform(&mut self, chore: Chore, seal: impl FnOnce() -> Result<(), Error>, tell: impl Fn(Done)) {
         match chore {
             Chore::Write { number, answers, savepoint: Some(location) } => {
                 let metadata = self.metadata(SnapshotKind::Savepoint, number, &answers);
@@ -68,7 +54,8 @@ impl Keeper {
                 self.discard(&location);
                 tell(Done::Discarded);
             }
-            Chore::Prepare => tell(Done::Prepared(self.prepare().map_err(|error| error.to_string()))),
+            Chore::Prepare { is_whole } => tell(Done::Prepared(self.prepare(is_whole).map_err(|it| it.to_string()))),
+            Chore::Seal => tell(Done::Sealed(seal().map_err(|error| error.to_string()))),
             Chore::Close { finished } => {
                 let closed = self.shelf.as_mut().map_or(Ok(()), Shelf::close);
                 if finished {
@@ -88,7 +75,7 @@ impl Keeper {
             number,
             job_id: self.job.to_string(),
             job_name: self.spec.name.clone(),
-            taken_at: epoch_millis(SystemTime::now()),
+            taken_at: now_millis(),
             max_parallelism: graph.max_parallelism,
             operators: OperatorState::gather(graph, answers.iter().map(|(&task, answer)| (task, answer)), restored),
         }
@@ -107,16 +94,18 @@ impl Keeper {
         self.warn("a failed savepoint", cleared);
     }
 
-    fn prepare(&mut self) -> Result<Origin, Error> {
+    fn prepare(&mut self, is_whole: bool) -> Result<Origin, Error> {
         let Some(shelf) = &mut self.shelf else { return Ok(self.origin.clone()) };
         shelf.settle()?;
         let restored = self.origin.restored.as_ref().map(|it| it.number);
         if let Some(latest) = shelf.latest().filter(|it| Some(it.metadata.number) != restored) {
             latest.check_files()?;
             let assignment = Assignment::new(latest, &self.spec.graph, false)?;
-            self.origin = submit::origin(&self.spec.graph, Some((latest, assignment)), true, &self.storage)?;
+            self.origin = planning::origin(&self.spec.graph, Some((latest, assignment)), true, &self.storage)?;
         }
-        self.sweep_sinks();
+        if is_whole {
+            self.sweep_sinks();
+        }
         Ok(self.origin.clone())
     }
 
@@ -125,6 +114,14 @@ impl Keeper {
         let operators = self.shelf.iter().filter_map(Shelf::latest).flat_map(|it| &it.metadata.operators);
         let keep: Vec<_> = operators.flat_map(|it| &it.subtasks).flat_map(|part| part.pending.clone()).collect();
         self.sweep_sinks_of(self.job, &keep);
+    }
+
+    /// For a job that has ended, and will not be resumed.
+    pub fn delete_checkpoints(&mut self) {
+        if let Some(deleted) = self.shelf.as_mut().map(Shelf::delete) {
+            self.warn("its checkpoints", deleted);
+            self.sweep_sinks();
+        }
     }
 
     /// Removes what earlier runs left that were killed before their first checkpoint.
@@ -148,7 +145,7 @@ impl Keeper {
     /// Litter is no reason to fail a job.
     fn warn(&self, what: &str, removed: Result<(), impl std::fmt::Display>) {
         if let Err(error) = removed {
-            (self.notify)(&format!("warning: {} could not remove {what}: {error}", self.spec.name));
+            self.log.notice(&format!("warning: {} could not remove {what}: {error}", self.spec.name));
         }
     }
 }

@@ -3,10 +3,10 @@
 use tidemill_graph::JobGraph;
 use tidemill_protocol::JobId;
 use tidemill_snapshot::{Assignment, Snapshot, SnapshotKind};
-use tidemill_storage::Storage;
+use tidemill_storage::{Folder, Storage};
 
+use super::shelf::Claim;
 use crate::Error;
-use crate::shelf::Claim;
 
 pub struct Restore {
     pub snapshot: Snapshot,
@@ -45,6 +45,13 @@ impl Restore {
         let choice = (jobs > 1)
             .then(|| format!("{holder} holds {jobs} jobs, and the latest to take a checkpoint is {name} ({id})"));
         Ok(Self { snapshot, drop_unmatched, choice, takeover })
+    }
+
+    /// The latest checkpoint in a job's own folder, if it has any.
+    pub fn own(job: JobId, folder: Folder) -> Result<Option<Self>, Error> {
+        let claim = Claim::new(folder)?;
+        let latest = Snapshot::latest(&claim.folder)?;
+        Ok(latest.map(|snapshot| Self { snapshot, drop_unmatched: false, choice: None, takeover: Some((job, claim)) }))
     }
 
     /// Checks that the snapshot is whole and that the job can take over its state.

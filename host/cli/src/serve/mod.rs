@@ -1,0 +1,97 @@
+//! The commands that start a cluster's processes. Each runs in the foreground until it is told to stop.
+
+mod application;
+mod job_manager;
+mod task_manager;
+
+use std::io;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use tidemill_config::Config;
+use tidemill_jobmanager::Mode;
+use tidemill_protocol::security::Security;
+use tidemill_sandbox::Sandbox;
+use tidemill_storage::Storage;
+use tokio::net::TcpListener;
+use tokio::runtime::{Builder, Runtime};
+
+pub use application::application;
+use job_manager::Serving;
+
+use crate::signals::Signals;
+
+/// What a process's JobManager and TaskManager share.
+struct Process {
+    config: Config,
+    sandbox: Sandbox,
+    storage: Storage,
+    security: Security,
+}
+
+pub fn job_manager(config: Config) -> Result<ExitCode> {
+    run(config, async |process, mut signals| {
+        let serving = Serving::start(process, Mode::Session).await?;
+        signals.next().await;
+        serving.stop().await;
+        Ok(ExitCode::SUCCESS)
+    })
+}
+
+pub fn task_manager(config: Config) -> Result<ExitCode> {
+    run(config, async |process, mut signals| {
+        let manager = task_manager::start(process).await?;
+        let mut serving = std::pin::pin!(manager.join(&process.security));
+        tokio::select! {
+            served = &mut serving => return Ok(served.map(|()| ExitCode::SUCCESS)?),
+            _ = signals.next() => {}
+        }
+        tracing::info!("draining: its jobs take a checkpoint and leave. Another signal ends it at once");
+        manager.drain();
+        tokio::select! {
+            served = serving => Ok(served.map(|()| ExitCode::SUCCESS)?),
+            code = signals.next() => Ok(code.into()),
+        }
+    })
+}
+
+pub fn cluster(config: Config) -> Result<ExitCode> {
+    run(config, async |process, mut signals| {
+        let worker = task_manager::start(process).await?;
+        let serving = Serving::start(process, Mode::Session).await?;
+        let manager = serving.manager.clone();
+        let stop = async {
+            signals.next().await;
+            worker.drain();
+            signals.next().await
+        };
+        let code = tokio::select! {
+            () = worker.join_beside(|link| manager.connect(link), manager.fetch()) => ExitCode::SUCCESS,
+            code = stop => code.into(),
+        };
+        serving.stop().await;
+        Ok(code)
+    })
+}
+
+fn run(config: Config, serve: impl AsyncFnOnce(&Process, Signals) -> Result<ExitCode>) -> Result<ExitCode> {
+    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).with_max_level(tracing::Level::INFO).init();
+    let runtime = runtime()?;
+    let (sandbox, storage) = (crate::job::sandbox(runtime.handle())?, config.storage(runtime.handle()));
+    let process = Process { config, sandbox, storage, security: Security::default() };
+    let code = runtime.block_on(async { serve(&process, Signals::new()?).await });
+    // Shutting it down would wait for storage that hangs.
+    std::mem::forget(runtime);
+    code
+}
+
+/// Tasks have threads of their own. These carry messages, records between processes and requests to storage.
+fn runtime() -> io::Result<Runtime> {
+    let threads = tidemill_taskmanager::cores().clamp(2, 8);
+    Builder::new_multi_thread().worker_threads(threads).thread_name("control").enable_all().build()
+}
+
+async fn listen(host: &str, port: u16, key: &str) -> Result<TcpListener> {
+    let bound = TcpListener::bind((host, port)).await;
+    bound.with_context(|| format!("cannot listen on port {port} of {host}. Free that port, or change {key}"))
+}

@@ -1,0 +1,8 @@
+//! A job's snapshots in storage.
+
+mod keeper;
+mod restore;
+pub mod shelf;
+
+pub use keeper::Keeper;
+pub use restore::Restore;

@@ -1,0 +1,257 @@
+//! Gives a running job another parallelism, or another package.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use tidemill_config::Settings;
+use tidemill_protocol::{JobId, Outcome};
+use tidemill_snapshot::{Assignment, Snapshot};
+
+use super::{JobHandle, Log};
+use crate::data::{Next, Record};
+use crate::machine::{Event, Request};
+use crate::planning::{self, Launch, Main};
+use crate::shell::Command;
+use crate::{Code, Error, JobManager, JobReport, JobStatus, Submit, blocking, now_millis};
+
+/// How long a new package must run without a failure for its upgrade to stand.
+const PROBATION: Duration = Duration::from_secs(2);
+
+pub enum Rescale {
+    /// Of the operators for which the job states none.
+    Default(u32),
+    /// By the index of a vertex of the running job.
+    Vertices(BTreeMap<usize, u32>),
+}
+
+pub struct Upgrade {
+    pub code: Code,
+    /// By default the running job's.
+    pub args: Option<Vec<String>>,
+    /// On top of the running job's.
+    pub settings: Settings,
+    /// By default the running job's `execution.checkpointing.savepoint-dir`.
+    pub savepoint_dir: Option<String>,
+}
+
+pub struct Upgraded {
+    pub job: JobHandle,
+    pub savepoint: String,
+}
+
+/// Keeps slots for the job that follows another, until it is dropped.
+struct Kept(JobManager, JobId);
+
+impl Drop for Kept {
+    fn drop(&mut self) {
+        self.0.send(Command::Event(Event::Keep(self.1, None, 0)));
+    }
+}
+
+impl JobHandle {
+    /// The job keeps its id. Returns when it has been started anew. The future must be driven to its end.
+    pub async fn rescale(&self, rescale: Rescale) -> Result<(), Error> {
+        let (_changing, old) = (self.begin_change()?, self.launch());
+        let new = Launch::new(&self.0.manager, rescaled(&old, rescale)?)?;
+        if self.report().has_ended() {
+            return Err(Error::Conflict("the job has ended".into()));
+        }
+        if new.spec.graph == old.spec.graph {
+            return Ok(());
+        }
+        let _kept = self.keep_slots_for(&new).await?;
+        // A job that is not running has published nothing that its checkpoints or its origin do not have.
+        let is_running = self.report().status == JobStatus::Running;
+        let folder = match old.config.checkpoint_dir {
+            None if is_running => Some(self.savepoint_folder(savepoint_dir(&old, None)?, true).await?),
+            _ => None,
+        };
+
+        *self.0.successor.lock() = Some(new.clone());
+        let stopped = match folder {
+            Some(folder) => self.stop_for(Some(new.record.from_snapshot(&folder)), folder, false).await,
+            None => self.ask(Request::Suspend).await.map_err(Error::Conflict),
+        };
+        // A refusal or a failure may have stopped the job all the same, and then it goes on as the successor.
+        if stopped.is_err() && self.0.manager.is_active(self.0.id).await && self.0.successor.lock().take().is_some() {
+            return stopped.map(drop);
+        }
+        let is_new = |report: &JobReport| Arc::ptr_eq(&report.spec, &new.spec);
+        let report = self.wait_for(|it| it.has_ended() || is_new(it)).await;
+        if !is_new(&report) {
+            return Err(Error::Conflict(format!("the job became {} before it could be rescaled", report.status.name())));
+        }
+        let failures = report.failures;
+        let report = self.wait_for(|it| !is_running || it.has_ended() || it.is_up() || it.failures != failures).await;
+        match report.failures.last().filter(|_| report.failures != failures) {
+            Some(failure) => Err(Error::Conflict(format!("the job was rescaled, and has failed: {}", failure.cause))),
+            None => Ok(()),
+        }
+    }
+
+    /// Stops this job with a savepoint and starts a new one from it. If that fails to start, starts the old package
+    /// again, as a third job. The future must be driven to its end.
+    pub async fn upgrade(&self, upgrade: Upgrade) -> Result<Upgraded, Error> {
+        let (_changing, old, _package) = (self.begin_change()?, self.launch(), self.0.package.lock().clone());
+        let dir = savepoint_dir(&old, upgrade.savepoint_dir)?;
+        let submit = Submit {
+            code: upgrade.code,
+            args: upgrade.args.unwrap_or_else(|| old.record.args.clone()),
+            settings: old.record.lasting_settings().into_iter().chain(upgrade.settings).collect(),
+            tenant: old.record.tenant.clone(),
+            job_id: None,
+            is_attached: false,
+        };
+        let new = self.plan_upgrade(submit.clone()).await?;
+        self.check_takeover(&new, &dir).await?;
+        let _kept = self.keep_slots_for(&new).await?;
+
+        let folder = self.savepoint_folder(dir, true).await?;
+        let new = new.record.from_snapshot(&folder);
+        let (_, savepoint) = match self.stop_for(Some(new.clone()), folder, false).await {
+            Ok(stopped) => stopped,
+            Err(error) => return self.save(|record| record.next = None).await.and(Err(error)),
+        };
+        self.ended().await;
+        let cause = match self.hand_over(new, &savepoint).await {
+            Ok(job) => match job.fails_probation().await? {
+                None => return Ok(Upgraded { job, savepoint }),
+                Some(cause) => cause,
+            },
+            Err(error) => error.to_string(),
+        };
+        let again = Record { id: planning::random_id(), submitted: now_millis(), ..old.record.from_snapshot(&savepoint) };
+        let outcome = match self.hand_over(again, &savepoint).await {
+            Ok(job) => {
+                job.wait_for(|it| it.has_ended() || it.is_up() || !it.failures.is_empty()).await;
+                format!("The old package goes on from {savepoint} as job {}", job.id())
+            }
+            Err(error) => format!("Nor can the old one be started again from {savepoint}: {error}"),
+        };
+        Err(Error::Conflict(format!("the new package failed to start: {}. {outcome}", cause.trim_end_matches('.'))))
+    }
+
+    async fn plan_upgrade(&self, submit: Submit) -> Result<Launch, Error> {
+        let (manager, groups) = (self.0.manager.clone(), self.launch().spec.graph.max_parallelism);
+        blocking(move || match Main::run(&manager, &submit, false, Arc::new(|_, _| {}))? {
+            Main::Help(_) => Err(Error::Invalid("with these arguments the package only prints its help".into())),
+            Main::Jobs(jobs, _) => match <[Launch; 1]>::try_from(jobs) {
+                Ok([job]) => Launch::new(&manager, Record { restored_groups: Some(groups), ..job.record }),
+                Err(jobs) => Err(Error::SeveralJobs(jobs.len())),
+            },
+        })
+        .await
+    }
+
+    /// Tries the new job against a snapshot that the running one takes for the purpose.
+    async fn check_takeover(&self, new: &Launch, dir: &str) -> Result<(), Error> {
+        let (old, new) = (self.launch(), new.clone());
+        let own = self.checkpoint_folder();
+        let taken = if own.is_some() { self.checkpoint().await } else { self.savepoint(dir.into()).await };
+        let (_, location) = taken.map_err(Error::Conflict)?;
+        blocking(move || {
+            // The checkpoint may have made way for a later one already, and so may that.
+            let find = || Snapshot::find(&old.storage, own.as_ref().unwrap_or(&location));
+            let snapshot = find().or_else(|_| find())?;
+            let assignment = Assignment::new(&snapshot, &new.spec.graph, new.config.drops_unclaimed_state);
+            own.is_none().then(|| snapshot.dispose()).transpose()?;
+            planning::origin(&new.spec.graph, Some((&snapshot, assignment?)), false, &new.storage)?;
+            planning::check_connectors(&new.spec.graph, &new.storage)
+        })
+        .await
+    }
+
+    async fn keep_slots_for(&self, new: &Launch) -> Result<Kept, Error> {
+        let (manager, tenant, needed) = (&self.0.manager, &new.record.tenant, new.spec.graph.slots() as usize);
+        let managers = manager.task_managers().await;
+        let usable = managers.iter().filter(|it| it.member.reserved_for.is_none() || it.member.reserved_for == *tenant);
+        let own: usize = managers.iter().map(|it| it.slots.iter().filter(|&&job| job == Some(self.0.id)).count()).sum();
+        let others = |job: &&JobHandle| job.id() != self.0.id && job.tenant() == *tenant;
+        let peers: Vec<_> = manager.jobs().iter().filter(others).map(JobHandle::id).collect();
+        let held = managers.iter().flat_map(|it| it.slots.iter().flatten()).filter(|job| peers.contains(job)).count();
+        let allowed = manager.quota(tenant).slots.map_or(usize::MAX, |quota| quota.saturating_sub(held));
+        let available = allowed.min(own + usable.map(|it| it.free_slots).sum::<usize>());
+        // One that has none loses nothing by waiting for others.
+        if needed > available && own > 0 {
+            return Err(Error::Conflict(format!(
+                "the job would need {needed} slots, and can have {available}. Add TaskManagers or raise its tenant's \
+                 quota first, or ask for less"
+            )));
+        }
+        manager.send(Command::Event(Event::Keep(self.0.id, tenant.clone(), needed.max(own).min(available))));
+        Ok(Kept(manager.clone(), self.0.id))
+    }
+
+    /// Starts the job that takes this one's place. Whenever the JobManager dies, the next runs it exactly once.
+    async fn hand_over(&self, record: Record, savepoint: &str) -> Result<JobHandle, Error> {
+        let (job, next) = (self.clone(), Next { savepoint: savepoint.into(), record: record.clone() });
+        blocking(move || {
+            let manager = &job.0.manager;
+            job.save_now(|launch| launch.record.next = Some(Box::new(next)))?;
+            let started = Launch::new(manager, record).and_then(|launch| {
+                let (log, package) = (Arc::new(Log::new(launch.record.id, false)), manager.hold(&launch.record));
+                let prepared = planning::prepare(&launch, launch.resume()?, manager.mode(), &log)?;
+                let successor = JobHandle::new(manager, launch, log, Some(package));
+                manager.admit(std::slice::from_ref(&successor), false)?;
+                successor.supervise(Some(prepared), Some(job.0.id));
+                Ok(successor)
+            });
+            // If this fails, a later JobManager finds that the successor has a record already.
+            _ = job.save_now(|launch| launch.record.next = None);
+            started
+        })
+        .await
+    }
+
+    /// Returns the cause if it failed, and has been cancelled before it could publish anything.
+    async fn fails_probation(&self) -> Result<Option<String>, Error> {
+        let is_settled = |report: &JobReport| report.has_ended() || !report.failures.is_empty();
+        self.wait_for(|report| is_settled(report) || report.is_up()).await;
+        let report = tokio::time::timeout(PROBATION, self.wait_for(is_settled)).await.unwrap_or_else(|_| self.report());
+        let Some(failure) = report.failures.first() else { return Ok(None) };
+        let has_published = |report: &JobReport| {
+            report.checkpoints.resumable || report.tasks.iter().any(|task| task.outcome == Some(Outcome::Finished))
+        };
+        if !has_published(&report) {
+            self.cancel().await?;
+            if !has_published(&self.ended().await) {
+                self.0.withdrawn.store(true, Ordering::Relaxed);
+                return Ok(Some(failure.cause.clone()));
+            }
+        }
+        Err(Error::Conflict(format!(
+            "job {} took over, and has failed: {}. It may have published output, so the old package was not started again",
+            self.0.id, failure.cause
+        )))
+    }
+}
+
+fn rescaled(old: &Launch, rescale: Rescale) -> Result<Record, Error> {
+    let (mut record, graph) = (Record { end: None, next: None, ..old.record.clone() }, &old.spec.graph);
+    record.restored_groups = Some(graph.max_parallelism);
+    match rescale {
+        Rescale::Default(parallelism) => {
+            if graph.job.parallelism.is_some() {
+                return Err(Error::Invalid("the job's code states its parallelism. Change that, and upgrade the job".into()));
+            }
+            record.parallelisms.clear();
+            record.settings.insert("parallelism.default".into(), parallelism.to_string());
+        }
+        Rescale::Vertices(parallelisms) => {
+            for (index, parallelism) in parallelisms {
+                let vertex = graph.vertices.get(index).ok_or_else(|| Error::Invalid("the job has no such vertex".into()))?;
+                if vertex.parallelism != parallelism {
+                    record.parallelisms.extend(vertex.operators.iter().map(|&operator| (operator, parallelism)));
+                }
+            }
+        }
+    }
+    Ok(record)
+}
+
+fn savepoint_dir(job: &Launch, given: Option<String>) -> Result<String, Error> {
+    let missing = "this needs a savepoint, and the job has no execution.checkpointing.savepoint-dir";
+    given.or_else(|| job.config.savepoint_dir.clone()).ok_or_else(|| Error::Invalid(missing.into()))
+}
