@@ -9,7 +9,10 @@ fn main() {
         .input_type("crate::ToJobManager")
         .output_type("crate::ToTaskManager")
         .codec_path("crate::rpc::codec::Codec");
-    let fetch = method("fetch", "Fetch").input_type("bytes::Bytes").output_type("bytes::Bytes").codec_path("crate::rpc::codec::Codec");
+    let fetch = method("fetch", "Fetch")
+        .input_type("bytes::Bytes")
+        .output_type("bytes::Bytes")
+        .codec_path("crate::rpc::codec::Codec");
     let service = Service::builder().name("JobManager").package("tidemill").method(join.build()).method(fetch.build());
     Builder::new().build_transport(false).compile(&[service.build()]);
     println!("cargo::rerun-if-changed=build.rs");

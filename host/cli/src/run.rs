@@ -13,13 +13,13 @@ use tidemill_jobmanager::{JobHandle, JobReport, JobStatus, Submitted, now_millis
 use tidemill_protocol::{JobSpec, Outcome};
 use tidemill_sandbox::{Console, Stream};
 use tidemill_taskmanager::{Options, TaskManager};
-use tokio::sync::watch;
 use tokio::sync::mpsc::{Receiver, Sender, channel};
+use tokio::sync::watch;
 
 use crate::args::JobArgs;
 use crate::job::{self, Loaded};
-use crate::signals::Signals;
 use crate::progress::{self, Progress};
+use crate::signals::Signals;
 use crate::terminal::{self, OutputClosed, note};
 use crate::{FAILED, resume};
 
@@ -190,7 +190,8 @@ impl Attached<'_> {
 
     fn conclude(&mut self, job: &Followed, outcome: &Outcome, report: &JobReport) {
         let recovery = progress::recovery(&report.checkpoints, report.restarts);
-        let summary = |verb| note(progress::summary(&report.spec.name, verb, job.elapsed(), &report.metrics) + &recovery);
+        let summary =
+            |verb| note(progress::summary(&report.spec.name, verb, job.elapsed(), &report.metrics) + &recovery);
         match outcome {
             Outcome::Failed(cause) => {
                 summary("failed after");

@@ -103,7 +103,8 @@ impl JobManager {
         let known: BTreeSet<_> = records.iter().map(|record| record.id).collect();
         for record in records {
             let id = record.id;
-            let found = self.follow_next(record, &known).and_then(|all| all.into_iter().try_for_each(|it| self.adopt(it)));
+            let found =
+                self.follow_next(record, &known).and_then(|all| all.into_iter().try_for_each(|it| self.adopt(it)));
             if let Err(error) = found {
                 tracing::error!("job {id} cannot be recovered, and is left for the next start: {error}");
                 are_whole = false;
@@ -174,7 +175,9 @@ impl JobManager {
     fn check_id(&self, record: &Record, takes_over: bool) -> Result<(), Error> {
         match self.job(record.id) {
             Some(known) if !takes_over || known.tenant() != record.tenant => Err(Error::DuplicateJob(record.id)),
-            Some(known) if !known.report().has_ended() => Err(Error::StillRunning(known.checkpoint_folder().unwrap_or_default())),
+            Some(known) if !known.report().has_ended() => {
+                Err(Error::StillRunning(known.checkpoint_folder().unwrap_or_default()))
+            }
             _ => Ok(()),
         }
     }
@@ -201,7 +204,8 @@ impl JobManager {
             ended.sort_by_key(|&(at, _)| std::cmp::Reverse(at));
             ended.iter().filter(|(at, _)| at + LOG_GRACE < now_millis()).for_each(|(_, job)| job.archive_log());
             // An application's jobs are all that it has to go by when it starts again.
-            let kept = if manager.mode() == Mode::Session { manager.config().remembered_jobs as usize } else { usize::MAX };
+            let kept =
+                if manager.mode() == Mode::Session { manager.config().remembered_jobs as usize } else { usize::MAX };
             for (_, job) in ended.iter().skip(kept) {
                 manager.0.records.delete(&job.id().to_string())?;
                 manager.0.jobs.lock().remove(&job.id());
@@ -248,7 +252,9 @@ impl JobManager {
         let manager = self.clone();
         Arc::new(move |hash| {
             let manager = manager.clone();
-            blocking(move || manager.0.packages.read(&PackageId(hash).to_string())).map(|it| it.map_err(|it| it.to_string())).boxed()
+            blocking(move || manager.0.packages.read(&PackageId(hash).to_string()))
+                .map(|it| it.map_err(|it| it.to_string()))
+                .boxed()
         })
     }
 

@@ -12,7 +12,8 @@ use tokio::sync::oneshot;
 
 use crate::job::Log;
 use crate::machine::{
-    Chore, Clock, Effect, Event, JobReport, Machine, Reply, Request, Submission, TaskManagerId, TaskManagerReport, Ticket,
+    Chore, Clock, Effect, Event, JobReport, Machine, Reply, Request, Submission, TaskManagerId, TaskManagerReport,
+    Ticket,
 };
 use crate::now_millis;
 

@@ -3,9 +3,9 @@
 use std::net::Ipv6Addr;
 use std::time::Duration;
 
-use tidemill_protocol::{LinkToJobManager, LinkToTaskManager, in_memory};
 use tidemill_protocol::rpc::{self, DialError, Fetch};
 use tidemill_protocol::security::Security;
+use tidemill_protocol::{LinkToJobManager, LinkToTaskManager, in_memory};
 
 use crate::{Ending, TaskManager};
 

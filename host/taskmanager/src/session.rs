@@ -170,7 +170,8 @@ impl Session<'_> {
         for spec in tasks {
             let (id, slot) = (TaskId { attempt, subtask: spec.subtask }, spec.slot);
             let Some(budget) = self.slots.enter(slot) else {
-                let state = TaskState::Ended(Outcome::Failed("a task was sent to a slot that its job no longer holds".into()));
+                let state =
+                    TaskState::Ended(Outcome::Failed("a task was sent to a slot that its job no longer holds".into()));
                 self.send(ToJobManager::Task { task: id, state, metrics: Metrics::default() });
                 continue;
             };
@@ -194,7 +195,8 @@ impl Session<'_> {
             };
             let (is_source, waiting) = (job.graph.head(id.subtask.vertex).kind.is_source(), Some(Box::new(launch)));
             let reported = Metrics::default();
-            self.tasks.insert(id, Running { control, slot, is_source, waiting, reported, cancelled, cancelled_at: None });
+            self.tasks
+                .insert(id, Running { control, slot, is_source, waiting, reported, cancelled, cancelled_at: None });
         }
         if let Some(package) = self.packages.get(PackageId(job.package)) {
             self.start_waiting(package.id(), &Ok(package));
@@ -228,7 +230,9 @@ impl Session<'_> {
 
     /// Such a task can do no more harm than one on a TaskManager that was lost, and ends when its call returns.
     fn give_up_on_stuck_tasks(&mut self) {
-        let is_stuck = |task: &Running| task.cancelled_at.is_some_and(|it| it.elapsed() > self.options.config.cancellation_timeout);
+        let is_stuck = |task: &Running| {
+            task.cancelled_at.is_some_and(|it| it.elapsed() > self.options.config.cancellation_timeout)
+        };
         for id in self.tasks.iter().filter(|(_, task)| is_stuck(task)).map(|(&id, _)| id).collect::<Vec<_>>() {
             tracing::warn!("a cancelled task of job {} outlasted task.cancellation.timeout", id.attempt.job);
             self.relay(id, News::Ended(Outcome::Cancelled));

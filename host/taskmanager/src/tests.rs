@@ -66,8 +66,13 @@ async fn a_task_whose_package_arrives_damaged_fails() {
         readers: 0,
         restore: None,
     };
-    let deployment =
-        Deployment { attempt: Attempt { job: SLOT.job, number: 1 }, job: job.into(), shared: None, placement: <_>::default(), tasks: vec![task] };
+    let deployment = Deployment {
+        attempt: Attempt { job: SLOT.job, number: 1 },
+        job: job.into(),
+        shared: None,
+        placement: <_>::default(),
+        tasks: vec![task],
+    };
     let link = &mut registered(Duration::MAX).await;
     ask(link, ToTaskManager::RequestSlot { slot: 0, allocation: SLOT }).await;
     let answer = ask(link, ToTaskManager::Deploy(deployment)).await;

@@ -50,7 +50,8 @@ fn begin(manager: &JobManager, job: &JobArgs, component: Vec<u8>) -> Result<Opti
         return Ok(None);
     }
     let (packages, name) = (manager.packages(), job::package_name(job.path()));
-    let upload = packages.upload(&name, component, None).with_context(|| format!("cannot load {}", job.path().display()))?;
+    let upload =
+        packages.upload(&name, component, None).with_context(|| format!("cannot load {}", job.path().display()))?;
     let code = packages.code(&upload)?;
     packages.delete(&upload)?;
     let (args, settings) = (job.args().to_vec(), manager.config().settings(Scope::Job));

@@ -13,7 +13,8 @@ pub async fn start(process: &Process) -> Result<TaskManager> {
         config.data_host.is_some() || !bound.ip().is_unspecified(),
         "the TaskManager listens on all addresses, so set taskmanager.host to the one by which the others reach it"
     );
-    let address = config.data_host.as_ref().map_or(bound.to_string(), |host| tidemill_taskmanager::with_port(host, bound.port()));
+    let address =
+        config.data_host.as_ref().map_or(bound.to_string(), |host| tidemill_taskmanager::with_port(host, bound.port()));
     let slots = config.slots.map_or_else(tidemill_taskmanager::cores, |slots| slots as usize);
     tracing::info!("offering {slots} slots, and taking records at {address}");
     let (sandbox, storage) = (sandbox.clone(), storage.clone());

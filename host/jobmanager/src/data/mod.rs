@@ -28,21 +28,32 @@ pub struct DataDir {
 impl DataDir {
     pub fn open(storage: &Storage, path: &Path) -> Result<Self, Error> {
         let refuse = |why: String| Error::Internal(format!("cannot use jobmanager.data-dir {}: {why}", path.display()));
-        let lock = std::fs::create_dir_all(path).and_then(|()| File::open(path)).map_err(|it| refuse(it.to_string()))?;
+        let lock =
+            std::fs::create_dir_all(path).and_then(|()| File::open(path)).map_err(|it| refuse(it.to_string()))?;
         lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => refuse("another JobManager is using it. Stop that one, or give each its own".into()),
+            TryLockError::WouldBlock => {
+                refuse("another JobManager is using it. Stop that one, or give each its own".into())
+            }
             TryLockError::Error(cause) => refuse(cause.to_string()),
         })?;
         let folder = storage.folder(&path.to_string_lossy())?;
         match folder.read(FORMAT) {
             Err(tidemill_storage::Error::NotFound(_)) => folder.write(FORMAT, format!("{MAGIC} {VERSION}\n").into())?,
-            read => match String::from_utf8_lossy(&read?).trim_end().split_once(' ').map(|(name, it)| (name, it.parse())) {
-                Some((MAGIC, Ok(1..=VERSION))) => {}
-                Some((MAGIC, Ok(later))) => {
-                    return Err(refuse(format!("it has format version {later}, and this release knows {VERSION}. Use a later one")));
+            read => {
+                match String::from_utf8_lossy(&read?).trim_end().split_once(' ').map(|(name, it)| (name, it.parse())) {
+                    Some((MAGIC, Ok(1..=VERSION))) => {}
+                    Some((MAGIC, Ok(later))) => {
+                        return Err(refuse(format!(
+                            "it has format version {later}, and this release knows {VERSION}. Use a later one"
+                        )));
+                    }
+                    _ => {
+                        return Err(refuse(format!(
+                            "its file '{FORMAT}' is not a JobManager's. Give it a folder of its own"
+                        )));
+                    }
                 }
-                _ => return Err(refuse(format!("its file '{FORMAT}' is not a JobManager's. Give it a folder of its own"))),
-            },
+            }
         }
         Ok(Self { folder, _lock: lock })
     }
@@ -80,7 +91,10 @@ impl Documents {
             match serde_json::from_slice(&folder.read(name)?) {
                 Ok(document) => documents.push(document),
                 Err(error) => {
-                    tracing::error!("{} is damaged, and is left out: {error}. Mend or delete it", folder.location_of(name));
+                    tracing::error!(
+                        "{} is damaged, and is left out: {error}. Mend or delete it",
+                        folder.location_of(name)
+                    );
                     are_whole = false;
                 }
             }

@@ -89,7 +89,8 @@ impl Packages {
     /// Checks and compiles the package first. Blocks.
     pub fn upload(&self, name: &str, component: Vec<u8>, tenant: Option<String>) -> Result<Upload, Error> {
         let package = self.sandbox.load(&component, &|| {})?.id().to_string();
-        let plain = name.chars().take(64).map(|it| if it.is_ascii_alphanumeric() || "._-".contains(it) { it } else { '_' });
+        let plain =
+            name.chars().take(64).map(|it| if it.is_ascii_alphanumeric() || "._-".contains(it) { it } else { '_' });
         let id = format!("{:032x}_{}", fastrand::u128(..), plain.collect::<String>());
         let (hold, bytes) = (self.hold(&package), component.len() as u64);
         let upload = Upload { id, name: name.into(), tenant, package, bytes, uploaded: now_millis() };
@@ -157,7 +158,8 @@ impl Packages {
             let package = name.strip_suffix(EXTENSION).filter(|package| hash(package).is_some());
             package.is_some_and(|package| !self.holds.lock().contains_key(package))
         };
-        let removed = folder.list().and_then(|it| it.files.iter().filter(is_litter).try_for_each(|name| folder.delete(name)));
+        let removed =
+            folder.list().and_then(|it| it.files.iter().filter(is_litter).try_for_each(|name| folder.delete(name)));
         removed.unwrap_or_else(|error| tracing::warn!("could not remove a package that is no longer needed: {error}"));
     }
 

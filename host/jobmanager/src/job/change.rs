@@ -81,7 +81,10 @@ impl JobHandle {
         let is_new = |report: &JobReport| Arc::ptr_eq(&report.spec, &new.spec);
         let report = self.wait_for(|it| it.has_ended() || is_new(it)).await;
         if !is_new(&report) {
-            return Err(Error::Conflict(format!("the job became {} before it could be rescaled", report.status.name())));
+            return Err(Error::Conflict(format!(
+                "the job became {} before it could be rescaled",
+                report.status.name()
+            )));
         }
         let failures = report.failures;
         let report = self.wait_for(|it| !is_running || it.has_ended() || it.is_up() || it.failures != failures).await;
@@ -122,7 +125,8 @@ impl JobHandle {
             },
             Err(error) => error.to_string(),
         };
-        let again = Record { id: planning::random_id(), submitted: now_millis(), ..old.record.from_snapshot(&savepoint) };
+        let again =
+            Record { id: planning::random_id(), submitted: now_millis(), ..old.record.from_snapshot(&savepoint) };
         let outcome = match self.hand_over(again, &savepoint).await {
             Ok(job) => {
                 job.wait_for(|it| it.has_ended() || it.is_up() || !it.failures.is_empty()).await;
@@ -234,14 +238,17 @@ fn rescaled(old: &Launch, rescale: Rescale) -> Result<Record, Error> {
     match rescale {
         Rescale::Default(parallelism) => {
             if graph.job.parallelism.is_some() {
-                return Err(Error::Invalid("the job's code states its parallelism. Change that, and upgrade the job".into()));
+                return Err(Error::Invalid(
+                    "the job's code states its parallelism. Change that, and upgrade the job".into(),
+                ));
             }
             record.parallelisms.clear();
             record.settings.insert("parallelism.default".into(), parallelism.to_string());
         }
         Rescale::Vertices(parallelisms) => {
             for (index, parallelism) in parallelisms {
-                let vertex = graph.vertices.get(index).ok_or_else(|| Error::Invalid("the job has no such vertex".into()))?;
+                let vertex =
+                    graph.vertices.get(index).ok_or_else(|| Error::Invalid("the job has no such vertex".into()))?;
                 if vertex.parallelism != parallelism {
                     record.parallelisms.extend(vertex.operators.iter().map(|&operator| (operator, parallelism)));
                 }

@@ -112,7 +112,8 @@ impl Log {
 impl Kept {
     fn trim(&mut self, capacity: usize) {
         self.attached = self.attached.filter(|(_, asked)| asked.elapsed() < PATIENCE);
-        while self.bytes > capacity && self.entries.len() > 1 && self.attached.is_none_or(|(from, _)| self.first < from) {
+        while self.bytes > capacity && self.entries.len() > 1 && self.attached.is_none_or(|(from, _)| self.first < from)
+        {
             self.bytes -= self.entries.pop_front().map_or(0, |(_, text)| text.len() + ENTRY_BYTES);
             self.first += 1;
         }

@@ -142,7 +142,9 @@ impl JobHandle {
                 successor.config.restore_from = Some(savepoint.clone());
             }
             // It reached the end of its input, or may have published a part of its output.
-            (JobStatus::Ended(Outcome::Finished), None, _) | (JobStatus::Ended(Outcome::Failed(_)), None, None) => return None,
+            (JobStatus::Ended(Outcome::Finished), None, _) | (JobStatus::Ended(Outcome::Failed(_)), None, None) => {
+                return None;
+            }
             _ => {}
         }
         Some(successor)
@@ -154,9 +156,11 @@ impl JobHandle {
             self.0.log.notice(&format!("warning: the rescale of {} could not be recorded: {error}", spec.name));
             *self.0.launch.lock() = Arc::new(successor);
         }
-        let JobReport { entered, metrics, earlier, restarts, failures, checkpoints, .. } = last.unwrap_or_else(|| self.report());
+        let JobReport { entered, metrics, earlier, restarts, failures, checkpoints, .. } =
+            last.unwrap_or_else(|| self.report());
         let earlier = [earlier, metrics].into_iter().sum();
-        let mut report = JobReport { entered, earlier, restarts, failures, checkpoints, ..JobReport::submitted(self.0.id, spec, 0) };
+        let mut report =
+            JobReport { entered, earlier, restarts, failures, checkpoints, ..JobReport::submitted(self.0.id, spec, 0) };
         report.entered.retain(|&name, _| matches!(name, "CREATED" | "RUNNING"));
         report.enter(JobStatus::Restarting, now_millis());
         *self.0.successor.lock() = None;
@@ -165,7 +169,8 @@ impl JobHandle {
 
     async fn end(&self, (mut report, keeper): Last) {
         let (JobStatus::Ended(outcome), job) = (report.status.clone(), self.clone()) else { return };
-        let deletes = outcome == Outcome::Cancelled && self.0.cancelled.is_cancelled() && self.launch().config.deletes_on_cancel;
+        let deletes =
+            outcome == Outcome::Cancelled && self.0.cancelled.is_cancelled() && self.launch().config.deletes_on_cancel;
         Arc::make_mut(&mut report.checkpoints).resumable &= !deletes;
         let end = End::new(outcome.clone(), report.changed());
         let record = move || {

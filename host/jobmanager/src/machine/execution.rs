@@ -111,7 +111,8 @@ impl Execution {
 
     /// Lets go of the slots on these TaskManagers in which nothing runs.
     pub fn vacate(&mut self, managers: &BTreeSet<TaskManagerId>) -> Vec<Allocation> {
-        let busy: BTreeSet<_> = self.tasks.iter().filter(|it| it.is_alive()).map(|it| self.graph.slot(it.subtask)).collect();
+        let busy: BTreeSet<_> =
+            self.tasks.iter().filter(|it| it.is_alive()).map(|it| self.graph.slot(it.subtask)).collect();
         let idle = self.slots.iter_mut().enumerate().filter(|(index, _)| !busy.contains(index));
         idle.filter_map(|(_, slot)| Some(slot.take_if(|it| managers.contains(&it.manager))?.allocation)).collect()
     }
@@ -177,7 +178,11 @@ impl Execution {
         for &index in regions.iter().filter(|&&index| self.down.insert(index)) {
             let region = &self.regions[index];
             region.send(&ToTaskManager::Cancel, effects);
-            region.subtasks.iter().filter_map(|&it| self.graph.number(it)).for_each(|it| self.tasks[it].is_cancelling = true);
+            region
+                .subtasks
+                .iter()
+                .filter_map(|&it| self.graph.number(it))
+                .for_each(|it| self.tasks[it].is_cancelling = true);
         }
     }
 

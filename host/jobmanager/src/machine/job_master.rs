@@ -118,7 +118,8 @@ impl JobMaster {
     }
 
     pub fn handle(&mut self, event: JobEvent, now: Instant, effects: &mut Effects) {
-        let progress = |it: &Self| (std::mem::discriminant(&it.report.status), it.execution.all_reached(Phase::Running));
+        let progress =
+            |it: &Self| (std::mem::discriminant(&it.report.status), it.execution.all_reached(Phase::Running));
         let before = progress(self);
         let is_urgent = match event {
             JobEvent::Beat => self.has_changed,
@@ -263,7 +264,9 @@ impl JobMaster {
     fn on_request(&mut self, ticket: Ticket, request: Request, now: Instant, effects: &mut Effects) {
         let refusal = match self.report.status {
             JobStatus::Running => return self.coordinator.ask(ticket, request),
-            JobStatus::WaitingForSlots if self.report.shortage.is_none() => return self.coordinator.ask(ticket, request),
+            JobStatus::WaitingForSlots if self.report.shortage.is_none() => {
+                return self.coordinator.ask(ticket, request);
+            }
             JobStatus::WaitingForSlots => "the job is waiting for slots. Try again when it runs",
             JobStatus::Restarting => "the job is restarting. Try again when it runs",
             JobStatus::Finishing | JobStatus::Stopping(_) | JobStatus::Ended(_) => "the job is ending",
@@ -335,13 +338,16 @@ impl JobMaster {
             JobStatus::Stopping(_) | JobStatus::Ended(_) => return,
             JobStatus::Restarting => {
                 self.restart(regions, &reason, now, effects);
-                return _ = self.restart_at.get_or_insert(now);
+                self.restart_at.get_or_insert(now);
+                return;
             }
             // Without a checkpoint of the end, another attempt would publish again what this one has.
             JobStatus::Finishing if !self.has_folder => None,
             _ if self.coordinator.is_stopping() => None,
             // A lost TaskManager is no fault of the job's, and waiting would not bring it back.
-            _ if failure.manager.is_some() && failure.subtask.is_none() => self.restarts.delay(now).map(|_| Duration::ZERO),
+            _ if failure.manager.is_some() && failure.subtask.is_none() => {
+                self.restarts.delay(now).map(|_| Duration::ZERO)
+            }
             _ => self.restarts.delay(now),
         };
         self.report.note(Failure { at: self.clock.millis(now), ..failure });

@@ -108,7 +108,9 @@ impl Machine {
             Event::Ask(job, ticket, request) if self.masters.contains_key(&job) => {
                 self.tell(job, JobEvent::Ask(ticket, request), now);
             }
-            Event::Ask(_, ticket, _) => self.effects.push_back(Effect::Reply(ticket, Err("the job is not running".into()))),
+            Event::Ask(_, ticket, _) => {
+                self.effects.push_back(Effect::Reply(ticket, Err("the job is not running".into())))
+            }
             Event::Done(job, done) => self.tell(job, JobEvent::Done(done), now),
             Event::Keep(job, tenant, slots) => self.resources.queue.keep(job, tenant, slots),
             Event::Quotas(quotas) => self.resources.queue.set_quotas(quotas),

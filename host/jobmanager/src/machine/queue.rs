@@ -128,7 +128,8 @@ impl Queue {
         if !std::mem::replace(&mut self.is_settled, true) {
             for (&job, need) in &self.jobs {
                 let standing = round.0.entry(need.tenant.clone()).or_default();
-                (standing.slots, standing.jobs) = (standing.slots + need.held, standing.jobs + usize::from(need.has_run));
+                (standing.slots, standing.jobs) =
+                    (standing.slots + need.held, standing.jobs + usize::from(need.has_run));
                 standing.waiting.extend((need.missing > 0).then_some((!need.has_run, need.arrival, job)));
             }
             round.0.values_mut().for_each(|standing| standing.waiting.sort_unstable_by(|a, b| b.cmp(a)));
@@ -138,14 +139,17 @@ impl Queue {
 
     pub fn next_turn(&self, round: &mut Round) -> Option<Turn> {
         let rank = |it: &Standing| it.waiting.last().map(|&(is_new, arrival, _)| (is_new, it.slots, arrival));
-        let (tenant, standing) = round.0.iter_mut().filter(|(_, it)| !it.waiting.is_empty()).min_by_key(|(_, it)| rank(it))?;
+        let (tenant, standing) =
+            round.0.iter_mut().filter(|(_, it)| !it.waiting.is_empty()).min_by_key(|(_, it)| rank(it))?;
         let (.., job) = standing.waiting.pop()?;
         Some(Turn { job, tenant: tenant.clone(), missing: self.jobs[&job].missing })
     }
 
     /// Returns whether the job gets its slots, of the `free` ones that its tenant may use.
     pub fn decide(&mut self, round: &mut Round, turn: &Turn, free: usize) -> bool {
-        let (Some(need), Some(standing)) = (self.jobs.get(&turn.job), round.0.get_mut(&turn.tenant)) else { return false };
+        let (Some(need), Some(standing)) = (self.jobs.get(&turn.job), round.0.get_mut(&turn.tenant)) else {
+            return false;
+        };
         let (mut free, mut held, mut jobs, needed) = (free, standing.slots, standing.jobs, need.missing);
         for (&job, (tenant, slots)) in self.kept.iter().filter(|&(&job, _)| need.follows != Some(job)) {
             let heirs = self.jobs.iter().filter(|&(&other, need)| other == job || need.follows == Some(job));

@@ -54,7 +54,13 @@ impl ResourceManager {
 
     pub fn register(&mut self, id: TaskManagerId, member: Arc<Member>, slots: usize, now: Instant) {
         let slots = vec![Slot::Clearing; slots];
-        self.managers.entry(id).or_insert(Manager { member, slots, is_draining: false, silent_intervals: 0, heard: now });
+        self.managers.entry(id).or_insert(Manager {
+            member,
+            slots,
+            is_draining: false,
+            silent_intervals: 0,
+            heard: now,
+        });
     }
 
     pub fn member(&self, id: TaskManagerId) -> Option<&Arc<Member>> {

@@ -43,7 +43,10 @@ pub fn prepare(launch: &Launch, restore: Option<Restore>, mode: Mode, log: &Arc<
     };
     let (shelf, highest) = claim.map(|claim| Shelf::open(claim, config.retained as usize)).transpose()?.unzip();
     if let Some(latest) = shelf.as_ref().and_then(Shelf::latest).filter(|_| !takes_over) {
-        return Err(Error::Conflict(format!("an earlier job with this id has left {}. Give another id", latest.location())));
+        return Err(Error::Conflict(format!(
+            "an earlier job with this id has left {}. Give another id",
+            latest.location()
+        )));
     }
     if shelf.is_some() {
         warn_of_made_up_ids(spec, log);
@@ -57,7 +60,8 @@ pub fn prepare(launch: &Launch, restore: Option<Restore>, mode: Mode, log: &Arc<
     }
     let shared = shelf.as_ref().map(|shelf| shelf.folder().child(SHARED).location());
     let last_number = highest.max(origin.restored.as_ref().map(|it| it.number)).unwrap_or(0);
-    let keeper = Keeper { job: record.id, spec: spec.clone(), storage: storage.clone(), shelf, origin, log: log.clone() };
+    let keeper =
+        Keeper { job: record.id, spec: spec.clone(), storage: storage.clone(), shelf, origin, log: log.clone() };
     if takes_over {
         // Its output is about to be published, and the run that wrote it may have died before it was durable.
         keeper.shelf.iter().filter_map(Shelf::latest).try_for_each(shelf::write)?;

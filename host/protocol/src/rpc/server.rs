@@ -56,7 +56,10 @@ async fn accept(listener: TcpListener, security: Security, accepted: UnboundedSe
         };
         let (security, accepted) = (security.clone(), accepted.clone());
         tokio::spawn(async move {
-            match tokio::time::timeout(HANDSHAKE_TIME, security.accept(stream)).await.unwrap_or_else(|it| Err(it.into())) {
+            match tokio::time::timeout(HANDSHAKE_TIME, security.accept(stream))
+                .await
+                .unwrap_or_else(|it| Err(it.into()))
+            {
                 Ok(wire) => _ = accepted.send(Ok(wire)),
                 Err(error) => tracing::warn!("refused a connection from {from}: {error}"),
             }
