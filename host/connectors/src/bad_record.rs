@@ -63,7 +63,7 @@ pub(crate) fn listed(values: &[impl AsRef<[u8]>]) -> String {
 }
 
 /// Escapes what a terminal would act on.
-fn printable(text: &str, most: usize) -> String {
+pub(crate) fn printable(text: &str, most: usize) -> String {
     let mut printable = String::new();
     let mut characters = text.chars();
     for character in characters.by_ref().take(most) {

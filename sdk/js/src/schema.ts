@@ -125,3 +125,10 @@ export function describe(schema: Schema | undefined): unknown {
       return shape.kind;
   }
 }
+
+/** The plan's type for a sink whose output has types of its own: the one that it was given, or else its stream's. */
+export function writtenType(stated: Schema | undefined, ofStream: Schema | undefined, sink: string): unknown {
+  const type = stated ?? ofStream;
+  if (type !== undefined) return describe(checkSchema(type, `the type of ${sink}`));
+  throw new TypeError(`${sink} needs the type of its records: give it one, or call typed(type) on the stream`);
+}

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar, overload
 
+from ._codecs.shapes import Shape, describe, shape_of
 from ._functions import SideOutput
 from ._time import Duration, span
 
@@ -59,8 +60,26 @@ class Readable(Generic[T]):
 class Writable:
     """What `Stream.write` takes."""
 
+    _is_typed = False
+    _written: Any = None
+
     def __init__(self, connector: dict[str, Any], form: dict[str, Any]) -> None:
         self._sink = {"connector": connector, "format": form, "codec": "json"}
+
+    def _needs_type(self, hint: Any) -> None:
+        """For output that has types of its own. Without a `hint`, the records' type is the stream's."""
+        self._is_typed, self._written = True, hint
+
+    def _sink_plan(self, stream: Shape) -> dict[str, Any]:
+        if not self._is_typed:
+            return self._sink
+        shape = stream if self._written is None else shape_of(self._written, strict=True)
+        if shape.kind == "any" and self._written is None:
+            raise TypeError(
+                "this sink needs the type of its records, and the stream's is not known. "
+                "Give the sink the type, or annotate what the function before it returns"
+            )
+        return {**self._sink, "type": describe(shape)}
 
 
 def _csv(delimiter: str | None, header: bool | None) -> dict[str, Any]:

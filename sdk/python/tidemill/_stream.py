@@ -192,7 +192,7 @@ class Stream(_Settings, Generic[T_co]):
     def write(self, connector: Writable) -> Sink:
         if not isinstance(connector, Writable):
             raise TypeError("write takes a connector without a record type, such as Files.csv(folder)")
-        return Sink(self._job.add("write", self._edges, "sink", connector._sink, "sink"))
+        return Sink(self._job.add("write", self._edges, "sink", connector._sink_plan(self._shape), "sink"))
 
     def print(self) -> Sink:
         """Prints a string as it is, and any other record as JSON."""

@@ -6,7 +6,7 @@ mod json;
 mod scalar;
 mod schema;
 mod text;
-mod time;
+pub mod time;
 
 use std::sync::Arc;
 
@@ -16,6 +16,8 @@ use tidemill_graph::plan::{self, Type};
 pub use self::columns::Columns;
 pub use self::csv::{Csv, HeaderState, delimiter_byte};
 pub use self::json::{JsonLines, Key, write_string};
+pub use self::scalar::is_decimal;
+pub use self::schema::IntRange;
 use self::schema::Schema;
 pub use self::text::Text;
 
@@ -120,10 +122,10 @@ fn line_ending_at(text: &[u8], length: usize, ended: bool) -> Option<Span> {
 }
 
 /// What makes a record bad. It is boxed so that results stay in registers.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Flaw(Box<Cause>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Cause {
     /// As in `.legs[2].origin`.
     path: String,
@@ -137,13 +139,13 @@ impl Flaw {
     }
 
     #[cold]
-    fn in_field(mut self, name: &str) -> Self {
+    pub fn in_field(mut self, name: &str) -> Self {
         self.0.path = format!(".{name}{}", self.0.path);
         self
     }
 
     #[cold]
-    fn in_element(mut self, index: usize) -> Self {
+    pub fn in_element(mut self, index: usize) -> Self {
         self.0.path = format!("[{index}]{}", self.0.path);
         self
     }
@@ -155,5 +157,14 @@ impl Flaw {
 
     pub fn into_problem(self) -> String {
         self.0.problem
+    }
+}
+
+impl std::fmt::Display for Flaw {
+    fn fmt(&self, to: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        if let Some(field) = self.field() {
+            write!(to, "field {}: ", crate::bad_record::printable(&field, 200))?;
+        }
+        to.write_str(&self.0.problem)
     }
 }

@@ -108,6 +108,14 @@ impl Node {
 }
 
 impl IntRange {
+    pub fn new(bits: u8, signed: bool) -> Result<Self, String> {
+        if !(1..=64).contains(&bits) {
+            return Err(format!("an integer has from 1 to 64 bits, not {bits}"));
+        }
+        let least = if signed { -(1 << (bits - 1)) } else { 0 };
+        Ok(Self { least, greatest: least + (1 << bits) - 1, bits })
+    }
+
     /// The number as its column holds it.
     #[inline(always)]
     pub fn check(&self, number: i128) -> Result<[u8; 8], Flaw> {
@@ -153,7 +161,7 @@ fn float(text: &str) -> Option<f64> {
 }
 
 /// A float's spelling, without the words for infinity and NaN.
-fn is_decimal(text: &str) -> bool {
+pub fn is_decimal(text: &str) -> bool {
     text.bytes().any(|byte| byte.is_ascii_digit()) && text.parse::<f64>().is_ok()
 }
 

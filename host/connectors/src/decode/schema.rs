@@ -71,11 +71,7 @@ impl Node {
         };
         let kind = match of {
             Type::Bool => Kind::Bool,
-            &Type::Int { bits: bits @ 1..=64, signed } => {
-                let least = if signed { -(1 << (bits - 1)) } else { 0 };
-                Kind::Int(IntRange { least, greatest: least + (1 << bits) - 1, bits })
-            }
-            Type::Int { bits, .. } => return Err(format!("an integer has from 1 to 64 bits, not {bits}")),
+            &Type::Int { bits, signed } => Kind::Int(IntRange::new(bits, signed)?),
             Type::Float => Kind::Float,
             Type::Timestamp => Kind::Timestamp,
             Type::Date => Kind::Date,

@@ -22,9 +22,9 @@ pub fn usual_timestamp(text: &[u8]) -> Option<i64> {
     let [_, _, _, _, _, _, day, _] = two_digit_numbers(*text[2..].first_chunk()?, *b"00-00-00")?;
     let [hour, _, _, minute, _, _, second, _] = two_digit_numbers(*text.last_chunk()?, *b"00:00:00")?;
     let year = u32::from(century) * 100 + u32::from(year);
-    // Leap days, leap seconds and the ends of the range are left to jiff.
+    // Leap days, leap seconds and the year 0 are left to jiff.
     let days_in_month = *[31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31].get(month.wrapping_sub(1) as usize)?;
-    if !(1..9999).contains(&year) || !(1..=days_in_month).contains(&day) || hour > 23 || minute > 59 || second > 59 {
+    if year == 0 || !(1..=days_in_month).contains(&day) || hour > 23 || minute > 59 || second > 59 {
         return None;
     }
     let micros = match rest.strip_suffix(b"Z").unwrap_or(rest) {
@@ -65,6 +65,10 @@ pub fn timestamp(text: &str) -> Result<i64, Flaw> {
         return from_millis(millis);
     }
     let iso = as_iso(text);
+    // This also takes 9999-12-31, which many tables use for "never", and which is beyond jiff's timestamps.
+    if let Some(micros) = usual_timestamp(iso.as_bytes()) {
+        return Ok(micros);
+    }
     let in_utc = || Offset::UTC.to_timestamp(civil(&iso)?).ok();
     let timestamp = iso
         .parse()
@@ -132,7 +136,9 @@ mod tests {
             }
             let text = String::from_utf8(text).unwrap();
             if let Some(micros) = usual_timestamp(text.as_bytes()) {
-                assert_eq!(timestamp(&text).ok(), Some(micros), "{text}");
+                let civil: DateTime = text.trim_end_matches('Z').parse().unwrap();
+                let since_1970 = civil.duration_since(jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0));
+                assert_eq!(since_1970.as_nanos().div_euclid(1000), i128::from(micros), "{text}");
                 taken += 1;
             }
         }

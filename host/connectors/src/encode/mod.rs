@@ -3,11 +3,15 @@
 mod csv;
 mod json;
 mod msgpack;
+mod typed;
+
+use std::borrow::Cow;
 
 use tidemill_graph::plan::{Codec, Format};
 
 use self::csv::Csv;
 pub use self::msgpack::write_json as msgpack_to_json;
+pub use self::typed::{Datum, ValueReader};
 use crate::decode::{delimiter_byte, write_string};
 
 pub struct Encoder {
@@ -27,6 +31,20 @@ pub enum Shape {
     /// An object or a map.
     Named,
     Unnamed,
+}
+
+/// A value of either codec, without what it contains.
+enum Part<'a> {
+    Null,
+    Bool(bool),
+    Int(i128),
+    Float(f64),
+    /// Any other JSON number, as it was written.
+    Number(Cow<'a, str>),
+    Text(Cow<'a, str>),
+    Bytes(&'a [u8]),
+    Array,
+    Object,
 }
 
 impl Encoder {
@@ -64,9 +82,7 @@ impl Encoder {
         let start = to.len();
         let encoded = match (&mut self.lines, self.codec) {
             (Lines::Csv(csv), codec) => csv.write(value, codec, to),
-            (Lines::Json, Codec::Json) => json::write(value, to),
-            (Lines::Json, Codec::Msgpack) => msgpack::write_json(value, to),
-            (Lines::Json, Codec::Text) => utf8(value).map(|text| write_string(text, to)),
+            (Lines::Json, codec) => write_json(value, codec, to),
             (Lines::Text, Codec::Json) => json::write_text(value, to),
             (Lines::Text, Codec::Msgpack) => msgpack::write_text(value, to),
             (Lines::Text, Codec::Text) => utf8(value).map(|_| to.extend_from_slice(value)),
@@ -76,6 +92,14 @@ impl Encoder {
             Err(_) => to.truncate(start),
         }
         encoded
+    }
+}
+
+fn write_json(value: &[u8], codec: Codec, to: &mut Vec<u8>) -> Result<(), String> {
+    match codec {
+        Codec::Json => json::write(value, to),
+        Codec::Msgpack => msgpack::write_json(value, to),
+        Codec::Text => utf8(value).map(|text| write_string(text, to)),
     }
 }
 

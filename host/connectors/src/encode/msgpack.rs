@@ -1,11 +1,13 @@
 //! Values in the MessagePack codec, as JSON or as text. No length is believed before its bytes have been seen.
 
+use std::borrow::Cow;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use rmp::Marker;
 
-use super::{Shape, utf8};
-use crate::decode::write_string;
+use super::{Part, Shape, utf8};
+use crate::decode::{Flaw, write_string};
 
 const MAX_DEPTH: usize = 128;
 
@@ -52,6 +54,43 @@ pub fn members(value: &[u8], scratch: &mut Vec<u8>, mut cell: impl FnMut(&[u8], 
         cell(name, text);
     }
     input.end().map(|()| shape)
+}
+
+pub(super) fn part(value: &[u8]) -> Result<Part<'_>, String> {
+    Ok(match Input(value).next()? {
+        Item::Null => Part::Null,
+        Item::Bool(value) => Part::Bool(value),
+        Item::Signed(number) => Part::Int(number.into()),
+        Item::Unsigned(number) => Part::Int(number.into()),
+        // Widening it would turn 0.1 into 0.10000000149011612.
+        Item::F32(number) => Part::Number(number.to_string().into()),
+        Item::F64(number) => Part::Float(number),
+        Item::String(text) => Part::Text(utf8(text)?.into()),
+        Item::Bytes(bytes) => Part::Bytes(bytes),
+        Item::Array(_) => Part::Array,
+        Item::Map(_) => Part::Object,
+    })
+}
+
+/// Visits each member of a map, or each element of an array under an empty name.
+pub fn each<'a>(
+    value: &'a [u8],
+    mut visit: impl FnMut(Cow<'a, str>, &'a [u8]) -> Result<(), Flaw>,
+) -> Result<(), Flaw> {
+    let mut input = Input(value);
+    let (is_map, count) = match input.next().map_err(Flaw::new)? {
+        Item::Map(count) => (true, count),
+        Item::Array(count) => (false, count),
+        _ => (false, 0),
+    };
+    for _ in 0..count {
+        let name = match if is_map { input.next().map_err(Flaw::new)? } else { Item::String(b"") } {
+            Item::String(name) => utf8(name).map_err(Flaw::new)?,
+            _ => return Err(Flaw::new(invalid("has a key that is not a string"))),
+        };
+        visit(name.into(), input.whole().map_err(Flaw::new)?)?;
+    }
+    input.end().map_err(Flaw::new)
 }
 
 #[inline(always)]
@@ -137,6 +176,19 @@ impl<'a> Input<'a> {
             Marker::Map32 => Item::Map(self.length::<4>()?),
             _ => return None,
         })
+    }
+
+    /// Takes the next value, with all that it contains.
+    fn whole(&mut self) -> Result<&'a [u8], String> {
+        let (start, mut pending) = (self.0, 1_usize);
+        while pending > 0 {
+            pending = match self.next()? {
+                Item::Array(count) => pending.saturating_add(count),
+                Item::Map(count) => pending.saturating_add(2 * count),
+                _ => pending,
+            } - 1;
+        }
+        Ok(&start[..start.len() - self.0.len()])
     }
 
     fn end(&self) -> Result<(), String> {

@@ -58,6 +58,9 @@ pub struct Sink {
     pub format: Format,
     /// How the guest hands over each record.
     pub codec: Codec,
+    /// For a sink whose output has types of its own.
+    #[serde(rename = "type", default, skip_serializing_if = "Option::is_none")]
+    pub record: Option<Type>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -50,7 +50,7 @@ pub fn check(kind: &Kind) -> Check {
             value_type(&join.key)?;
             join.rows.iter().try_for_each(rows)
         }
-        Kind::Sink(it) => sink(it),
+        Kind::Sink(it) => it.record.iter().try_for_each(value_type).and_then(|()| sink(it)),
     }
 }
 

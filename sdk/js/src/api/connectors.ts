@@ -59,7 +59,7 @@ export interface Readable<T> {
 /** What `stream.write` takes. */
 export interface Writable {
   /** @internal */
-  sink(): Record<string, unknown>;
+  sink(streamType?: Schema): Record<string, unknown>;
 }
 
 type Options = CsvOptions & FileReadOptions & WriteOptions;

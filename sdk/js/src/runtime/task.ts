@@ -29,6 +29,14 @@ const discard: Emit = () => {};
 
 const encodeForSink = (record: unknown): string => JSON.stringify(typeof record === "string" ? record : plain(record));
 
+/** A sink that knows the records' type can tell that the string "NaN" stands for a number. */
+function encodeForTypedSink(record: unknown): string {
+  const value = plain(record);
+  const text = JSON.stringify(value);
+  if (!text.includes("null")) return text;
+  return JSON.stringify(value, (_, it: unknown) => (typeof it === "number" && !Number.isFinite(it) ? String(it) : it));
+}
+
 function fanOut(targets: readonly Emit[]): Emit {
   if (targets.length <= 1) return targets[0] ?? discard;
   return (record, time) => {
@@ -185,7 +193,8 @@ export class Task {
     const keyOf = key?.of;
     const encodeKey = keyEncoder(key?.type);
     const isSink = target.definition.start === undefined;
-    const encode = isSink ? encodeForSink : portCodec(target, port).encode;
+    const isTyped = (target.definition.kind.sink as { type?: unknown } | undefined)?.type !== undefined;
+    const encode = isTyped ? encodeForTypedSink : isSink ? encodeForSink : portCodec(target, port).encode;
     const ending = isSink || target.definition.storesRows ? "" : ",";
     const sendRow: Emit = (record, time) => {
       try {

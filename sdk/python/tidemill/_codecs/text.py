@@ -40,23 +40,23 @@ def rfc3339(value: datetime) -> str:
     return f"{_day(value.date())}T{_TWO[value.hour]}:{_TWO[value.minute]}:{_TWO[value.second]}{fraction}Z"
 
 
-def plain(value: Any) -> Any:
-    """The value in terms of what JSON has."""
+def plain(value: Any, typed: bool) -> Any:
+    """The value in terms of what JSON has. A `typed` sink can tell that the string "nan" stands for a float."""
     cls = type(value)
     if cls in _BARE:
         return value
     if cls is float:
-        return value if isfinite(value) else None
+        return value if isfinite(value) else repr(value) if typed else None
     if isinstance(value, Enum):
         return label(value)
     if isinstance(value, datetime):
         return rfc3339(value)
     if is_record(cls):
-        return {name: plain(getattr(value, name)) for name in field_names(cls)}
+        return {name: plain(getattr(value, name), typed) for name in field_names(cls)}
     if isinstance(value, list | tuple | set | frozenset | deque):
-        return [each if type(each) in _BARE else plain(each) for each in value]
+        return [each if type(each) in _BARE else plain(each, typed) for each in value]
     if isinstance(value, Mapping):
-        return {plain(key): plain(each) for key, each in value.items()}
+        return {plain(key, typed): plain(each, typed) for key, each in value.items()}
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, Decimal):
@@ -70,11 +70,11 @@ def plain(value: Any) -> Any:
     raise TypeError(f"a {cls.__name__} cannot be written. Map it to a dataclass, a tuple, a dict or a str first")
 
 
-def encode(values: Sequence[Any]) -> list[bytes]:
-    return list(map(str.encode, _texts(values)))
+def encode(values: Sequence[Any], typed: bool = False) -> list[bytes]:
+    return list(map(str.encode, _texts(values, typed)))
 
 
-def _texts(column: Sequence[Any]) -> Any:
+def _texts(column: Sequence[Any], typed: bool) -> Any:
     """Each value's JSON. Records of one type are written a field at a time, which leaves the loops to C."""
     kinds = {type(value) for value in column}
     cls: Any = next(iter(kinds)) if len(kinds) == 1 else object
@@ -93,5 +93,5 @@ def _texts(column: Sequence[Any]) -> Any:
         template = "[" + ",".join(["%s"] * len(column[0])) + "]"
         parts = zip(*column, strict=True)
     else:
-        return [_dumps(plain(value)) for value in column]
-    return map(template.__mod__, zip(*map(_texts, parts), strict=True))
+        return [_dumps(plain(value, typed)) for value in column]
+    return map(template.__mod__, zip(*(_texts(part, typed) for part in parts), strict=True))

@@ -24,6 +24,8 @@ class Output:
         self._encode_keys = keys.encoder(edge.key_shape)
         self._to_sink = target.kind == "sink"
         self._encode: Callable[[Sequence[Any]], list[bytes]] = text.encode if self._to_sink else wire.encode
+        if self._to_sink and "type" in target.options:
+            self._encode = lambda values: text.encode(values, typed=True)
         if "codecs" in target.parts:
             self._encode = target.parts["codecs"][edge.port].encode_all
 

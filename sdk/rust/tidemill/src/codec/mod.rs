@@ -7,6 +7,7 @@ mod skips;
 pub mod stored;
 pub mod trace;
 pub mod typed;
+pub mod written;
 
 use std::fmt::{self, Display};
 

@@ -56,6 +56,11 @@ pub fn sample<T: DeserializeOwned>() -> Option<T> {
     T::deserialize(sample.filter(|_| traced.is_exact())?).ok()
 }
 
+/// As [`sample`], but what is `Any` in it may be absent.
+pub fn loose_sample<T: DeserializeOwned>() -> Option<T> {
+    T::deserialize(trace(probe::ask::<T>).1?).ok()
+}
+
 /// Offered in turn to types that parse a string.
 const STRINGS: [&str; 9] = [
     "1",
