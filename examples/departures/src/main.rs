@@ -9,7 +9,7 @@ use tidemill::{Aggregate, Env, Files, Print, SideOutput, Timestamp, Tumbling, Wa
 /// Hourly delays at each airport: origin,window_start,flights,cancelled,total_delay,max_delay
 #[derive(Parser)]
 struct Args {
-    /// A CSV file of departures, or a folder of them
+    /// A CSV file of departures, or a folder of them. If it ends in .parquet, it is Parquet
     #[arg(long, default_value = "examples/departures/data/week.csv")]
     input: String,
     /// A folder for hourly/ and late/. Without it, the hours are printed and late flights are only counted
@@ -73,8 +73,10 @@ const LATE: SideOutput<Departure> = SideOutput::new("late");
 
 #[tidemill::main]
 fn main(env: &Env, args: Args) {
+    let is_parquet = args.input.trim_end_matches('/').ends_with(".parquet");
+    let input = if is_parquet { Files::parquet::<Departure>(args.input) } else { Files::csv(args.input) };
     let delays = env
-        .read(Files::csv::<Departure>(args.input).rate(args.rate))
+        .read(input.rate(args.rate))
         .id("departures")
         .event_time(|departure| departure.scheduled, Watermarks::lag(Duration::from_mins(args.lag_minutes.into())))
         .id("scheduled-time")

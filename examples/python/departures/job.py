@@ -12,7 +12,8 @@ class Args:
     """Counts each airport's flights and delays by the hour."""
 
     input: str = field(
-        default="examples/departures/data/week.csv", metadata={"help": "a CSV file, or a folder of them"}
+        default="examples/departures/data/week.csv",
+        metadata={"help": "a CSV file, or a folder of them; Parquet if it ends in .parquet"},
     )
     output: str | None = field(default=None, metadata={"help": "a folder for the results, which are otherwise printed"})
     lag_minutes: int = field(default=60, metadata={"help": "how long to wait for delayed flights"})
@@ -59,8 +60,10 @@ def hourly_line(hour: Windowed[str, Delays]) -> tuple[str, datetime, int, int, i
 
 def main(env: Env, args: Args) -> None:
     late = SideOutput[Departure]("late")
+    is_parquet = args.input.rstrip("/").endswith(".parquet")
+    files = Files.parquet(args.input, Departure) if is_parquet else Files.csv(args.input, Departure)
     hours = (
-        env.read(Files.csv(args.input, Departure).rate(args.rate))
+        env.read(files.rate(args.rate))
         .id("departures")
         .event_time(lambda departure: departure.scheduled, lag=timedelta(minutes=args.lag_minutes))
         .id("scheduled-time")

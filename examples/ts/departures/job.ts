@@ -43,15 +43,16 @@ export default job(
       input: t
         .string()
         .default("examples/departures/data/week.csv")
-        .help("A CSV file of departures, or a folder of them"),
+        .help("A CSV file of departures, or a folder of them. If it ends in .parquet, it is Parquet"),
       output: t.string().optional().help("A folder for hourly/ and late/. Without it, the hours are printed"),
       lagMinutes: t.int().default(60).help("How long to wait for delayed flights"),
       rate: t.float().optional().help("The most flights to read a second"),
     },
   },
   (env, { input, output, lagMinutes, rate }) => {
+    const isParquet = /\.parquet\/*$/.test(input);
     const windows = env
-      .read(Files.csv(input, Departure, { rate }))
+      .read(isParquet ? Files.parquet(input, Departure, { rate }) : Files.csv(input, Departure, { rate }))
       .id("departures")
       .eventTime((departure) => departure.scheduled, Watermarks.lag(minutes(lagMinutes)))
       .id("scheduled-time")

@@ -7,6 +7,7 @@ mod api;
 mod bad_record;
 mod decode;
 mod encode;
+mod parquet;
 mod retry;
 mod sink;
 mod source;

@@ -5,7 +5,9 @@ export { Files, Print, Stdin } from "./api/connectors.js";
 export type {
   BadRecord,
   CsvOptions,
+  Decimals,
   FileReadOptions,
+  ParquetWriteOptions,
   ReadOptions,
   Readable,
   Writable,

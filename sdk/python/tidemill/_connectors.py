@@ -1,8 +1,9 @@
 """Sources and sinks that run in the host."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeAlias, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias, TypeVar, overload
 
 from ._codecs.shapes import Shape, describe, shape_of
 from ._functions import SideOutput
@@ -13,6 +14,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 Path: TypeAlias = str | os.PathLike[str]
+Compression: TypeAlias = Literal["none", "snappy", "gzip", "lz4", "zstd"]
+Decimals: TypeAlias = Mapping[str, tuple[int, int]]
+"""The precision and the scale of fields such as `price` or `items.price`."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +90,10 @@ def _csv(delimiter: str | None, header: bool | None) -> dict[str, Any]:
     return {"csv": {"delimiter": delimiter, "header": header}}
 
 
+def decimals_plan(decimals: Decimals | None) -> dict[str, Any]:
+    return {field: {"precision": precision, "scale": scale} for field, (precision, scale) in (decimals or {}).items()}
+
+
 class FileSource(Readable[T]):
     """Files to read."""
 
@@ -139,6 +147,15 @@ class TextFiles(FileSource[str], FileSink):
         FileSink.__init__(self, path, {"text": {}}, gzip)
 
 
+class ParquetFiles(FileSource[T], FileSink):
+    """Parquet, to read or to write."""
+
+    def __init__(self, path: Path, form: dict[str, Any], hint: Any) -> None:
+        FileSource.__init__(self, path, form, hint)
+        FileSink.__init__(self, path, form, gzip=False)
+        self._needs_type(hint)
+
+
 class Files:
     """To read, give a file, a folder or a glob, and the records' type. To write, give a folder for `part-*` files."""
 
@@ -169,6 +186,28 @@ class Files:
     def json_lines(path: Path, type: Any = None, *, gzip: bool = False) -> Any:
         """A JSON value a line."""
         return _files(path, {"json-lines": {}}, type, gzip)
+
+    @overload
+    @staticmethod
+    def parquet(
+        path: Path, type: "TypeForm[T]", *, compression: Compression | None = None, decimals: Decimals | None = None
+    ) -> ParquetFiles[T]: ...
+    @overload
+    @staticmethod
+    def parquet(
+        path: Path, *, compression: Compression | None = None, decimals: Decimals | None = None
+    ) -> FileSink: ...
+    @staticmethod
+    def parquet(
+        path: Path, type: Any = None, *, compression: Compression | None = None, decimals: Decimals | None = None
+    ) -> Any:
+        """A source reads only the columns that `type` names. A sink makes its columns from `type`, or the stream's."""
+        form = {"parquet": {"compression": compression, "decimals": decimals_plan(decimals)}}
+        if type is not None:
+            return ParquetFiles(path, form, type)
+        sink = FileSink(path, form, gzip=False)
+        sink._needs_type(None)
+        return sink
 
     @staticmethod
     def text(path: Path, *, gzip: bool = False) -> TextFiles:

@@ -1,10 +1,11 @@
 //! From text to the columns of a typed frame.
 
+mod binary;
 mod columns;
 mod csv;
 mod json;
 mod scalar;
-mod schema;
+pub mod schema;
 mod text;
 pub mod time;
 
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use memchr::memchr2;
 use tidemill_graph::plan::{self, Type};
 
+pub use self::binary::{Ceiling, Scalar, Sort, match_fields, unzigzag, varint};
 pub use self::columns::Columns;
 pub use self::csv::{Csv, HeaderState, delimiter_byte};
 pub use self::json::{JsonLines, Key, write_string};
@@ -26,6 +28,7 @@ pub enum Format {
     Csv(csv::Options),
     JsonLines(Arc<Schema>),
     Text(Arc<Schema>),
+    Parquet(crate::parquet::Input),
 }
 
 impl Format {
@@ -38,6 +41,10 @@ impl Format {
                 which cannot fill a record, tuple, list or map. Read strings, or use CSV or JSON Lines"
                 .into()),
             plan::Format::Text {} => Ok(Self::Text(schema)),
+            plan::Format::Parquet(options) if *options != plan::Parquet::default() => {
+                Err("a Parquet source finds the compression and the decimals in each file. Remove those options".into())
+            }
+            plan::Format::Parquet(_) => crate::parquet::Input::new(schema).map(Self::Parquet),
         }
     }
 }
@@ -168,3 +175,5 @@ impl std::fmt::Display for Flaw {
         to.write_str(&self.0.problem)
     }
 }
+
+impl std::error::Error for Flaw {}

@@ -9,7 +9,10 @@ use jiff::tz::Offset;
 use super::Flaw;
 use crate::bad_record::shown;
 
-const MICROS_A_DAY: i64 = 86_400_000_000;
+pub const MICROS_A_DAY: i64 = 86_400_000_000;
+const EPOCH: DateTime = jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0);
+/// The years from -9999 to 9999.
+const CALENDAR: std::ops::Range<i64> = -4_371_587 * MICROS_A_DAY..2_932_897 * MICROS_A_DAY;
 
 /// `2013-01-01T10:15:00.250Z`, where the T may be a space, and the fraction and the Z may be missing.
 #[inline(always)]
@@ -85,11 +88,25 @@ pub fn from_millis(millis: i128) -> Result<i64, Flaw> {
     })
 }
 
+#[inline(always)]
+pub fn within_calendar(micros: i64) -> Result<i64, Flaw> {
+    if CALENDAR.contains(&micros) { Ok(micros) } else { Err(Flaw::new("it is outside the years -9999 to 9999")) }
+}
+
+/// In UTC.
+pub fn civil_at(micros: i64) -> Option<DateTime> {
+    EPOCH.checked_add(jiff::SignedDuration::from_micros(micros)).ok()
+}
+
+pub fn midnight(days: i64) -> Option<DateTime> {
+    civil_at(days.checked_mul(MICROS_A_DAY)?)
+}
+
 /// Takes a time of midnight too, which spreadsheets add.
 pub fn date(text: &str) -> Result<i64, Flaw> {
     let midnight = civil(&as_iso(text)).filter(|civil| civil.time() == Time::midnight());
     let midnight = midnight.ok_or_else(|| refusal("a date", text, "2024-01-31"))?;
-    Ok(midnight.duration_since(jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0)).as_hours() / 24)
+    Ok(midnight.duration_since(EPOCH).as_hours() / 24)
 }
 
 /// Refuses the name of a time zone, which jiff would pass over.
@@ -137,7 +154,7 @@ mod tests {
             let text = String::from_utf8(text).unwrap();
             if let Some(micros) = usual_timestamp(text.as_bytes()) {
                 let civil: DateTime = text.trim_end_matches('Z').parse().unwrap();
-                let since_1970 = civil.duration_since(jiff::civil::date(1970, 1, 1).at(0, 0, 0, 0));
+                let since_1970 = civil.duration_since(EPOCH);
                 assert_eq!(since_1970.as_nanos().div_euclid(1000), i128::from(micros), "{text}");
                 taken += 1;
             }

@@ -1,6 +1,7 @@
 //! From a guest's values to lines of output. A `String` error says what is wrong with a value.
 
 mod csv;
+pub mod decimal;
 mod json;
 mod msgpack;
 mod typed;
@@ -11,7 +12,7 @@ use tidemill_graph::plan::{Codec, Format};
 
 use self::csv::Csv;
 pub use self::msgpack::write_json as msgpack_to_json;
-pub use self::typed::{Datum, ValueReader};
+pub use self::typed::{Datum, ValueReader, is_nullable};
 use crate::decode::{delimiter_byte, write_string};
 
 pub struct Encoder {
@@ -23,6 +24,8 @@ enum Lines {
     Csv(Csv),
     Json,
     Text,
+    /// Not lines: the values are kept as they came, for the file's writer.
+    Parquet,
 }
 
 /// What a value is at its top level.
@@ -55,6 +58,7 @@ impl Encoder {
             }
             Format::JsonLines {} => Lines::Json,
             Format::Text {} => Lines::Text,
+            Format::Parquet(_) => Lines::Parquet,
         };
         Ok(Self { codec, lines })
     }
@@ -64,6 +68,7 @@ impl Encoder {
             Lines::Csv(_) => "csv",
             Lines::Json => "jsonl",
             Lines::Text => "txt",
+            Lines::Parquet => "parquet",
         }
     }
 
@@ -82,6 +87,10 @@ impl Encoder {
         let start = to.len();
         let encoded = match (&mut self.lines, self.codec) {
             (Lines::Csv(csv), codec) => csv.write(value, codec, to),
+            (Lines::Parquet, _) => {
+                crate::parquet::Output::frame(value, to);
+                return Ok(());
+            }
             (Lines::Json, codec) => write_json(value, codec, to),
             (Lines::Text, Codec::Json) => json::write_text(value, to),
             (Lines::Text, Codec::Msgpack) => msgpack::write_text(value, to),

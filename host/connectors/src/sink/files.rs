@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, ErrorKind, Write};
+use std::sync::Arc;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -15,7 +16,7 @@ use tidemill_budget::{Account, Reservation};
 
 use super::{BUFFER_BYTES, Output};
 use crate::store::{Draft, OutputFolder, Staged};
-use crate::{Error, Result};
+use crate::{Error, Result, parquet};
 
 const VERSION: u32 = 1;
 /// The compressor's window, tables and buffer.
@@ -28,7 +29,7 @@ pub struct Files {
     /// The start of its parts' names, which no other writer shares.
     stem: String,
     extension: &'static str,
-    gzip: bool,
+    packing: Packing,
     max_open: usize,
     /// What the partitions may hold together.
     max_held: usize,
@@ -49,9 +50,17 @@ struct Partition {
     part: Option<(usize, Part)>,
 }
 
+/// What is done to the lines on their way into a file.
+pub enum Packing {
+    Plain,
+    Gzip,
+    Parquet(Arc<parquet::Output>),
+}
+
 enum Part {
     Plain(Box<Draft>),
     Gzip(Box<GzEncoder<Draft>>),
+    Parquet(Box<parquet::Writer>),
 }
 
 /// Checkpoints keep this, so a change to it needs a new version.
@@ -97,6 +106,7 @@ fn unwritable(folder: &str, error: &io::Error) -> Error {
         ErrorKind::StorageFull | ErrorKind::QuotaExceeded => {
             format!("cannot write to {folder}: the disk is full ({error}). Free some space, or write elsewhere")
         }
+        ErrorKind::InvalidData => format!("cannot write a record to {folder}: {error}"),
         _ => format!("cannot write to {folder}: {error}"),
     })
 }
@@ -112,7 +122,7 @@ impl Files {
     pub fn new(
         folder: OutputFolder,
         extension: &'static str,
-        gzip: bool,
+        packing: Packing,
         max_open: usize,
         subtask: u32,
         memory: &Account,
@@ -122,7 +132,7 @@ impl Files {
             folder,
             stem: unique_stem(subtask),
             extension,
-            gzip,
+            packing,
             max_open,
             max_held: (memory.budget().limit() / 8).clamp(1 << 20, 256 << 20),
             partitions: HashMap::new(),
@@ -183,14 +193,17 @@ impl Files {
     }
 
     fn begin(&mut self, subfolder: &str, header: &[u8]) -> io::Result<(usize, Part)> {
-        let packed = if self.gzip { ".gz" } else { "" };
+        let packed = if matches!(self.packing, Packing::Gzip) { ".gz" } else { "" };
         let name = format!("{}-{:06}.{}{packed}", self.stem, self.parts_begun, self.extension);
         self.parts_begun += 1;
         let draft = self.folder.draft(subfolder, &name)?;
         self.drafts.push(draft.staged().clone());
-        let mut part = match draft {
-            draft if self.gzip => Part::Gzip(Box::new(GzEncoder::new(draft, Compression::default()))),
-            draft => Part::Plain(Box::new(draft)),
+        let mut part = match &self.packing {
+            Packing::Plain => Part::Plain(Box::new(draft)),
+            Packing::Gzip => Part::Gzip(Box::new(GzEncoder::new(draft, Compression::default()))),
+            Packing::Parquet(output) => {
+                Part::Parquet(Box::new(parquet::Writer::new(output.clone(), draft, self.max_held / 4)?))
+            }
         };
         part.write(header)?;
         Ok((self.drafts.len() - 1, part))
@@ -234,17 +247,24 @@ impl Part {
         match self {
             Self::Plain(draft) => draft,
             Self::Gzip(encoder) => encoder.get_ref(),
+            Self::Parquet(writer) => writer.draft(),
         }
     }
 
     fn footprint(&self) -> usize {
-        self.draft().footprint() + if matches!(self, Self::Gzip(_)) { GZIP_BYTES } else { 0 }
+        let packing = match self {
+            Self::Plain(_) => 0,
+            Self::Gzip(_) => GZIP_BYTES,
+            Self::Parquet(writer) => writer.footprint(),
+        };
+        self.draft().footprint() + packing
     }
 
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         match self {
             Self::Plain(draft) => draft.write_all(bytes),
             Self::Gzip(encoder) => encoder.write_all(bytes),
+            Self::Parquet(writer) => writer.write(bytes),
         }
     }
 
@@ -252,6 +272,7 @@ impl Part {
         match self {
             Self::Plain(draft) => draft.seal(),
             Self::Gzip(encoder) => encoder.finish()?.seal(),
+            Self::Parquet(writer) => writer.finish()?.seal(),
         }
     }
 }

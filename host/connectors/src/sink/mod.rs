@@ -11,8 +11,9 @@ use tidemill_frame::{Blobs, Column};
 use tidemill_graph::plan::{self, SinkConnector};
 use tidemill_storage::Storage;
 
-use self::files::Files;
+use self::files::{Files, Packing};
 use self::partition::Partitioner;
+pub(crate) use self::partition::partition_values;
 use self::print::Print;
 use crate::encode::Encoder;
 use crate::store::OutputFolder;
@@ -25,6 +26,7 @@ const DEFAULT_OPEN_FILES: u32 = 64;
 /// Finds what would stop the sink, before the job reads anything. Makes its folder, and leaves what is there alone.
 pub fn check_sink(spec: &plan::Sink, storage: &Storage) -> Result<()> {
     Encoder::new(&spec.format, spec.codec).map_err(Error::Failed)?;
+    packing(spec)?;
     partitioner(spec)?;
     match &spec.connector {
         SinkConnector::Files { path, .. } => files::check(&OutputFolder::new(storage, path, "check")?),
@@ -48,10 +50,10 @@ pub fn sink(spec: &plan::Sink, task: SinkTask<'_>) -> Result<Box<dyn SinkWriter>
     let SinkTask { storage, job_id, subtask, memory, printer } = task;
     let encoder = Encoder::new(&spec.format, spec.codec).map_err(Error::Failed)?;
     let output: Box<dyn Output> = match &spec.connector {
-        SinkConnector::Files { path, gzip, max_open_files, .. } => {
+        SinkConnector::Files { path, max_open_files, .. } => {
             let folder = OutputFolder::new(storage, path, job_id)?;
             let max_open = max_open_files.unwrap_or(DEFAULT_OPEN_FILES).max(1) as usize;
-            Box::new(Files::new(folder, encoder.extension(), *gzip, max_open, subtask, memory)?)
+            Box::new(Files::new(folder, encoder.extension(), packing(spec)?, max_open, subtask, memory)?)
         }
         SinkConnector::Print {} => Box::new(Print::new(printer)),
     };
@@ -68,6 +70,16 @@ pub fn sweep_sink(spec: &plan::Sink, storage: &Storage, job_id: &str, keep: &[St
         SinkConnector::Files { path, .. } => files::sweep(&OutputFolder::new(storage, path, job_id)?, keep),
         SinkConnector::Print {} => Ok(()),
     }
+}
+
+fn packing(spec: &plan::Sink) -> Result<Packing> {
+    Ok(match (&spec.format, &spec.connector) {
+        (plan::Format::Parquet(options), _) => {
+            Packing::Parquet(Arc::new(crate::parquet::Output::new(spec, options).map_err(Error::Failed)?))
+        }
+        (_, SinkConnector::Files { gzip: true, .. }) => Packing::Gzip,
+        _ => Packing::Plain,
+    })
 }
 
 fn partitioner(spec: &plan::Sink) -> Result<Option<Partitioner>> {

@@ -120,6 +120,19 @@ fn escape(text: &str, first_too: bool, to: &mut String) {
     }
 }
 
+/// The names and values of the folders like `origin=EWR` above a file. Null is empty. Of two alike, the inner counts.
+pub fn partition_values(location: &str) -> Vec<(String, String)> {
+    let unescaped = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let mut values = Vec::<(String, String)>::new();
+    for (name, value) in location.rsplit('/').skip(1).filter_map(|folder| folder.split_once('=')) {
+        let name = unescaped(name);
+        if values.iter().all(|(inner, _)| *inner != name) {
+            values.insert(0, (name, if value == NULL { String::new() } else { unescaped(value) }));
+        }
+    }
+    values
+}
+
 fn time_folders(pattern: &str, time: Timestamp) -> Result<String, String> {
     let refusal = |problem: &dyn std::fmt::Display| {
         format!("the time pattern {pattern:?} {problem}. Give one such as date=%Y-%m-%d/hour=%H")

@@ -11,7 +11,7 @@ use tidemill_budget::Budget;
 use super::position::{Origin, Position};
 use super::reader::read_preamble;
 use super::window::Window;
-use super::{LineSource, input};
+use super::{FileSource, input};
 use crate::Result;
 use crate::decode::{Csv, Decoder, Format, Framed, Span};
 use crate::store::{self, InputFile};
@@ -20,7 +20,7 @@ use crate::store::{self, InputFile};
 const LEAST_RANGE_BYTES: u64 = if cfg!(test) { 1 } else { 1 << 20 };
 
 /// `share` is how many bytes each reader should get.
-pub fn file(source: &LineSource, file: &InputFile, share: u64) -> Result<Vec<Position>> {
+pub fn file(source: &FileSource, file: &InputFile, share: u64) -> Result<Vec<Position>> {
     let (size, unreadable) = (file.size, |error| store::unreadable(&file.path, &error));
     let ranges = size.div_ceil(share.max(1)).min(size / LEAST_RANGE_BYTES);
     let whole = Position::start(Origin::File(file.clone()));

@@ -18,12 +18,12 @@ use tidemill_budget::Account;
 use tidemill_graph::plan::{self, SourceConnector};
 use tidemill_storage::Storage;
 
-use self::position::{Origin, Position};
+pub(crate) use self::position::{Origin, Position};
 use self::reader::Reader;
 use self::window::Window;
 use crate::decode::{Csv, Decoder, Format, JsonLines, Text};
 use crate::store::{self, IfNone, InputFile};
-use crate::{Error, Result, Source, Split, SplitReader};
+use crate::{Error, Result, Source, Split, SplitReader, parquet};
 
 const DEFAULT_RECORD_LIMIT: u64 = 1 << 20;
 const GREATEST_RECORD_LIMIT: u64 = 16 << 20;
@@ -37,18 +37,21 @@ pub fn source(spec: &plan::Source, storage: &Storage) -> Result<Box<dyn Source>>
         )));
     }
     let format = Format::new(&spec.format, &spec.record).map_err(Error::Failed)?;
+    if matches!((&format, &spec.connector), (Format::Parquet(_), SourceConnector::Stdin {})) {
+        return Err(Origin::Stdin.failure(parquet::NO_PIPE));
+    }
     let (connector, storage) = (spec.connector.clone(), storage.clone());
-    Ok(Box::new(LineSource { connector, storage, format, limit: limit as usize }))
+    Ok(Box::new(FileSource { connector, storage, format, limit: limit as usize }))
 }
 
-struct LineSource {
+struct FileSource {
     connector: SourceConnector,
     storage: Storage,
     format: Format,
     limit: usize,
 }
 
-impl Source for LineSource {
+impl Source for FileSource {
     fn splits(&self, readers: u32) -> Result<Vec<Split>> {
         let SourceConnector::Files { path, watch_interval, .. } = &self.connector else {
             return Ok(vec![Position::start(Origin::Stdin).unread()]);
@@ -63,7 +66,10 @@ impl Source for LineSource {
             if entry.size.is_none() {
                 splits.push(Position::start(Origin::Pipe { path: entry.location }).unread());
             } else if let Some(file) = InputFile::new(&entry)? {
-                splits.extend(cut::file(self, &file, share)?.iter().map(Position::unread));
+                match self.format {
+                    Format::Parquet(_) => splits.extend(parquet::Input::cut(&self.storage, &file, share)?),
+                    _ => splits.extend(cut::file(self, &file, share)?.iter().map(Position::unread)),
+                }
             }
         }
         Ok(splits)
@@ -95,7 +101,7 @@ impl Source for LineSource {
     }
 }
 
-impl LineSource {
+impl FileSource {
     fn interval(&self) -> Option<Duration> {
         let SourceConnector::Files { watch_interval, .. } = self.connector else { return None };
         watch_interval.map(|millis| Duration::from_millis(millis.unsigned_abs()))
@@ -108,6 +114,7 @@ impl LineSource {
                 self.reader(csv.map_err(|error| position.origin.failure(&error))?, position, memory, waker)
             }
             Format::JsonLines(schema) => self.reader(JsonLines(schema.clone()), position, memory, waker),
+            Format::Parquet(input) => input.open(&self.storage, position, self.limit, memory),
             Format::Text(schema) => self.reader(Text(schema.clone()), position, memory, waker),
         }
     }

@@ -101,4 +101,5 @@ pub enum Format {
     JsonLines {},
     /// A string a line. A sink writes a record that is not a string as JSON.
     Text {},
+    Parquet(super::Parquet),
 }

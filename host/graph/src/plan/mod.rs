@@ -1,6 +1,7 @@
 //! The plan document that a job's `main` returns. Durations are milliseconds.
 
 mod connector;
+mod formats;
 mod operator;
 mod retry;
 mod types;
@@ -8,6 +9,7 @@ mod types;
 use serde::{Deserialize, Serialize};
 
 pub use connector::*;
+pub use formats::*;
 pub use operator::*;
 pub use retry::Retry;
 pub use types::*;

@@ -1,7 +1,7 @@
 /** Sources and sinks that run in the host. */
 
 import { checkOptions } from "../graph.js";
-import { checkSchema, describe, Schema, t, type Infer } from "../schema.js";
+import { checkSchema, describe, Schema, t, writtenType, type Infer } from "../schema.js";
 import { checkOptionalDuration, type Duration } from "../time.js";
 import type { SideOutput } from "./functions.js";
 
@@ -49,6 +49,15 @@ export interface WriteOptions {
   maxOpenFiles?: number;
 }
 
+/** The fields, such as `price` or `items.price`, to write as decimals of `precision` digits, `scale` after the point. */
+export type Decimals = Readonly<Record<string, { precision: number; scale: number }>>;
+
+export interface ParquetWriteOptions extends Omit<WriteOptions, "gzip"> {
+  /** By default Snappy. */
+  compression?: "none" | "snappy" | "gzip" | "lz4" | "zstd";
+  decimals?: Decimals;
+}
+
 /** What `env.read` takes. */
 export interface Readable<T> {
   readonly type: Schema<T>;
@@ -62,13 +71,15 @@ export interface Writable {
   sink(streamType?: Schema): Record<string, unknown>;
 }
 
-type Options = CsvOptions & FileReadOptions & WriteOptions;
-type Format = "csv" | "json-lines" | "text";
+type Options = CsvOptions & FileReadOptions & WriteOptions & ParquetWriteOptions;
+type Format = "csv" | "json-lines" | "text" | "parquet";
 type Place = { path: string } | "stdin" | "print";
 
 const READ_OPTIONS = ["rate", "maxRecordBytes", "skipBadRecords", "deadLettersTo"];
 const FILE_READ_OPTIONS = [...READ_OPTIONS, "watch", "skipMissingFiles"];
-const WRITE_OPTIONS = ["gzip", "partitionBy", "partitionByTime", "maxOpenFiles"];
+const FOLDER_OPTIONS = ["partitionBy", "partitionByTime", "maxOpenFiles"];
+const WRITE_OPTIONS = ["gzip", ...FOLDER_OPTIONS];
+const PARQUET_WRITE_OPTIONS = ["compression", "decimals", ...FOLDER_OPTIONS];
 
 class Connector<T> implements Readable<T>, Writable {
   private readonly schema: Schema<T> | undefined;
@@ -89,6 +100,7 @@ class Connector<T> implements Readable<T>, Writable {
   }
 
   get type(): Schema<T> {
+    if (this.format === "parquet") return checkSchema(this.schema!, "a Parquet source's type");
     return this.schema ?? (this.format === "csv" ? checkSchema(this.schema!, "a CSV source's type") : t.any());
   }
 
@@ -109,9 +121,11 @@ class Connector<T> implements Readable<T>, Writable {
     return { kind: { source }, tags: deadLettersTo ? [deadLettersTo] : [] };
   }
 
-  sink(): Record<string, unknown> {
+  sink(streamType?: Schema): Record<string, unknown> {
     if (this.place === "stdin") throw new TypeError("Stdin cannot be written: use Files or Print");
-    const options = this.checked(this.place === "print" ? [] : WRITE_OPTIONS);
+    const isParquet = this.format === "parquet";
+    const options = this.checked(this.place === "print" ? [] : isParquet ? PARQUET_WRITE_OPTIONS : WRITE_OPTIONS);
+    const type = isParquet ? writtenType(this.schema, streamType, "a Parquet sink") : undefined;
     const files = {
       gzip: options.gzip,
       "partition-by": options.partitionBy,
@@ -119,7 +133,7 @@ class Connector<T> implements Readable<T>, Writable {
       "max-open-files": options.maxOpenFiles,
     };
     const connector = this.place === "print" ? { print: {} } : { files: { ...this.place, ...files } };
-    return { sink: { connector, format: this.formatPlan(), codec: "json" } };
+    return { sink: { connector, format: this.formatPlan(), codec: "json", type } };
   }
 
   private checked(known: string[]): Options {
@@ -127,8 +141,8 @@ class Connector<T> implements Readable<T>, Writable {
   }
 
   private formatPlan(): unknown {
-    const { delimiter, header } = this.options;
-    return { [this.format]: { delimiter, header } };
+    const { delimiter, header, compression, decimals } = this.options;
+    return { [this.format]: { delimiter, header, compression, decimals } };
   }
 }
 
@@ -137,6 +151,9 @@ export interface Files {
   csv(path: string, options?: CsvOptions & WriteOptions): Writable;
   jsonLines<T>(path: string, type: Schema<T>, options?: FileReadOptions): Readable<T>;
   jsonLines(path: string, options?: FileReadOptions & WriteOptions): Readable<unknown> & Writable;
+  /** A source reads only the columns that `type` names. A sink makes its columns from `type`, or the stream's. */
+  parquet<T>(path: string, type: Schema<T>, options?: FileReadOptions & ParquetWriteOptions): Readable<T> & Writable;
+  parquet(path: string, options?: ParquetWriteOptions): Writable;
   text(path: string, options?: FileReadOptions & WriteOptions): Readable<string> & Writable;
 }
 
@@ -146,6 +163,8 @@ export const Files: Files = {
     new Connector({ path }, "csv", type, options),
   jsonLines: <T>(path: string, type?: Schema<T> | Options, options?: Options) =>
     new Connector({ path }, "json-lines", type, options),
+  parquet: <T>(path: string, type?: Schema<T> | Options, options?: Options) =>
+    new Connector({ path }, "parquet", type, options),
   text: (path, options) => new Connector({ path }, "text", t.string(), options),
 };
 

@@ -39,7 +39,7 @@ use std::hash::Hash;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use api::connector::{BadRecord, Connector, Files, Print, Readable, Stdin, Writable};
+pub use api::connector::{BadRecord, Compression, Connector, Files, Print, Readable, Stdin, Writable};
 pub use api::context::{BroadcastContext, Context, KeyedContext, SideOutput};
 pub use api::env::Env;
 pub use api::functions::{Aggregate, BroadcastProcess, Function, KeyedCoProcess, KeyedProcess, Next, Source};

@@ -43,6 +43,7 @@ struct Args {
 enum Format {
     Csv,
     JsonLines,
+    Parquet,
     /// Read as strings. Other records are written as JSON
     Text,
 }
@@ -77,6 +78,7 @@ fn main(env: &Env, args: Args) {
         (Format::Csv, path) => rows(read(env, source(Files::csv(path), &args), &args)),
         (Format::JsonLines, "-") => rows(read(env, Stdin::json_lines(), &args)),
         (Format::JsonLines, path) => rows(read(env, source(Files::json_lines(path), &args), &args)),
+        (Format::Parquet, path) => rows(read(env, source(Files::parquet(path), &args), &args)),
         (Format::Text, "-") => write(read(env, Stdin::text(), &args), |line| line, &args),
         (Format::Text, path) => write(read(env, source(Files::text(path), &args), &args), |line| line, &args),
     }
@@ -124,6 +126,7 @@ fn write<T: Record>(records: Stream<T>, as_text: fn(T) -> String, args: &Args) {
         (Format::Csv, None) => records.write(Print::csv()),
         (Format::JsonLines, Some(output)) => records.write(sink(Files::json_lines(output), args)),
         (Format::JsonLines, None) => records.write(Print::json_lines()),
+        (Format::Parquet, output) => records.write(sink(Files::parquet(output.as_ref().expect("a folder")), args)),
         (Format::Text, Some(output)) => records.map(as_text).write(sink(Files::text(output), args)),
         (Format::Text, None) => records.map(as_text).write(Print::text()),
     };

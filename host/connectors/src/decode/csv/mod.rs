@@ -8,8 +8,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use self::cells::{Cells, Row};
-pub use self::header::HeaderState;
 use self::header::{Header, Search};
+pub use self::header::{HeaderState, same_name};
 use super::schema::{Kind, Schema};
 use super::{Columns, Decoded, Decoder, Flaw, Framed, Span, json};
 use crate::bad_record::{listed, shown};

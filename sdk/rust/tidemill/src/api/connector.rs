@@ -6,8 +6,8 @@ use std::marker::PhantomData;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::codec::stored;
 use crate::codec::trace::Type;
+use crate::codec::{stored, written};
 use crate::{Millis, Record, SideOutput};
 
 /// Files, to read or write.
@@ -76,6 +76,30 @@ formats!(Files(path));
 formats!(Stdin());
 formats!(Print());
 
+impl Files {
+    /// Parquet. A source reads only the columns that `T` names, and a sink makes its columns from the fields of `T`.
+    pub fn parquet<T: Record>(path: impl Into<String>) -> Connector<T, Self> {
+        Connector::new(json!({"path": path.into()}), "parquet")
+    }
+}
+
+/// How the pages of a Parquet file are compressed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Compression {
+    /// Not at all.
+    None,
+    /// Quick, and the default.
+    Snappy,
+    /// Small and slow.
+    Gzip,
+    /// Quick.
+    Lz4,
+    /// Small, and nearly as quick.
+    Zstd,
+}
+
 /// Where records of the type `T` are read or written, and how. [`Files`], [`Stdin`] and [`Print`] make one.
 #[must_use]
 pub struct Connector<T, Kind> {
@@ -121,6 +145,20 @@ impl<T: Record, Kind: sealed::Kind> Connector<T, Kind> {
         self.csv_option("header", json!(header))
     }
 
+    /// Has a Parquet or Avro sink write a field, such as `price` or `items.price`, as a decimal of `precision` digits,
+    /// of which `scale` are after the point. It may be a number, a string or a type that serializes as one.
+    #[track_caller]
+    pub fn decimal(mut self, field: &str, precision: u8, scale: u8) -> Self {
+        assert!(self.is_typed(), "`decimal` is an option of Parquet and Avro, not of {}", self.format);
+        self.format_options["decimals"][field] = json!({"precision": precision, "scale": scale});
+        self
+    }
+
+    /// Whether the format has types of its own.
+    fn is_typed(&self) -> bool {
+        matches!(self.format, "parquet" | "avro")
+    }
+
     #[track_caller]
     fn csv_option(mut self, name: &str, value: Value) -> Self {
         assert!(self.format == "csv", "`{name}` is an option of CSV, not of {}", self.format);
@@ -152,12 +190,16 @@ impl<T: Record, Kind: sealed::Kind> Connector<T, Kind> {
         assert!(self.reading == json!({}), "a sink was given options that only a source has: {}", self.reading);
         self.refuse(&["watch-interval", "skip-missing-files"], "sources");
         let (codec, encode): (_, fn(&T, &mut Vec<u8>)) = match self.format {
-            "csv" => ("msgpack", stored::encode),
+            "csv" | "parquet" | "avro" => ("msgpack", stored::encode),
             "text" if TypeId::of::<T>() == TypeId::of::<String>() => ("text", stored::encode_text),
             _ => ("json", stored::encode_json),
         };
         let (connector, format) = (json!({Kind::NAME: self.place}), json!({self.format: self.format_options}));
-        (json!({"sink": {"connector": connector, "format": format, "codec": codec}}), encode)
+        let mut sink = json!({"connector": connector, "format": format, "codec": codec});
+        if self.is_typed() {
+            sink["type"] = written::type_of::<T>();
+        }
+        (json!({"sink": sink}), encode)
     }
 }
 
@@ -191,6 +233,14 @@ impl<T: Record> Connector<T, Files> {
     /// Compresses the files that a sink writes.
     pub fn gzip(mut self) -> Self {
         self.place["gzip"] = json!(true);
+        self
+    }
+
+    /// How a Parquet sink compresses. By default with Snappy.
+    #[track_caller]
+    pub fn compression(mut self, compression: Compression) -> Self {
+        assert!(self.format == "parquet", "`compression` is an option of Parquet. For {}, use `gzip`", self.format);
+        self.format_options["compression"] = json!(compression);
         self
     }
 
