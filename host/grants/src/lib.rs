@@ -1,8 +1,12 @@
 //! What a job may reach outside its sandbox.
 
+mod paths;
+
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
+
+pub use paths::{check_grantable, is_within};
 
 /// A sentence that names what was missing, and who can grant it.
 #[derive(Debug, thiserror::Error)]
@@ -66,4 +70,15 @@ impl Grants {
         let denied = || Denied(format!("the job has not been granted {with_port}. Ask the cluster's admin for it"));
         self.http_hosts.as_ref().is_none_or(|hosts| hosts.iter().any(names_it)).then_some(()).ok_or_else(denied)
     }
+}
+
+/// Refuses an entry of `http_hosts` that would match nothing. The error completes "Give ...".
+pub fn check_grantable_host(entry: &str) -> Result<(), String> {
+    let with_port = entry.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
+    let host = with_port.map_or(entry, |(host, _)| host);
+    let is_valid = match host.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
+        Some(address) => address.parse::<std::net::Ipv6Addr>().is_ok(),
+        None => !host.is_empty() && host.chars().all(|it| it.is_ascii_alphanumeric() || "-._".contains(it)),
+    };
+    is_valid.then_some(()).ok_or_else(|| "HOST or HOST:PORT, without a scheme, a path or wildcards".into())
 }

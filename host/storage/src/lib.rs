@@ -1,6 +1,9 @@
 //! Durable files in a folder or on S3. Every call blocks, so none may be made from an async task.
 
+mod bucket;
+mod disk;
 mod folder;
+mod local;
 mod upload;
 
 use std::collections::HashMap;
@@ -8,13 +11,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use object_store::aws::{AmazonS3, AmazonS3Builder};
-use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{ClientOptions, RetryConfig};
 use parking_lot::Mutex;
-use tidemill_grants::Grants;
+use tidemill_grants::{Denied, Grants};
 use tokio::runtime::Handle;
 
+use bucket::Bucket;
+pub use disk::{Disk, Facts, FileKind};
+use folder::Store;
 pub use folder::{Folder, Listed};
 pub use upload::Upload;
 
@@ -29,14 +34,15 @@ pub enum Error {
     NotFound(String),
     #[error("cannot {action} {location}: {cause}")]
     Failed { action: &'static str, location: String, cause: String },
+    #[error(transparent)]
+    Denied(#[from] Denied),
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
-    pub fn new(action: &'static str, location: impl Into<String>, cause: object_store::Error) -> Self {
+    fn new(action: &'static str, location: impl Into<String>, cause: object_store::Error) -> Self {
         match cause {
-            object_store::Error::NotFound { .. } => Self::NotFound(location.into()),
             object_store::Error::Generic { source, .. } => Self::failed(action, location, source),
             other => Self::failed(action, location, other),
         }
@@ -85,12 +91,18 @@ impl Storage {
         &self.runtime
     }
 
+    /// This machine's files.
+    pub fn disk(&self) -> Disk {
+        Disk::new(self.grants.clone())
+    }
+
     /// `location` is a path, `file://PATH` or `s3://BUCKET/PREFIX`. It need not exist.
     pub fn folder(&self, location: &str) -> Result<Folder> {
         let invalid = |cause: &dyn ToString| Error::failed("use", location, cause.to_string());
-        if let Some((bucket, prefix)) = split_s3(location) {
-            let path = Path::parse(prefix).map_err(|error| invalid(&error))?;
-            return Ok(Folder::new(self.bucket(bucket)?, format!("s3://{bucket}"), path, self.runtime.clone()));
+        if let Some((name, prefix)) = split_s3(location) {
+            let (client, name) = (self.bucket_of(location)?, name.into());
+            let bucket = Bucket { client, name, runtime: self.runtime.clone(), grants: self.grants.clone() };
+            return Ok(Folder::new(Store::Bucket(bucket), Path::parse(prefix).map_err(|error| invalid(&error))?));
         }
         let local = location.strip_prefix("file://").or_else(|| location.strip_prefix("file:")).unwrap_or(location);
         if let Some((scheme, _)) = local.split_once("://") {
@@ -98,12 +110,19 @@ impl Storage {
                 "'{scheme}' is not a known kind of storage. Give a folder or s3://BUCKET/..."
             )));
         }
-        let path = Path::from_absolute_path(resolve(local.as_ref()).map_err(|error| invalid(&error))?);
-        let store = LocalFileSystem::new().with_fsync(true);
-        Ok(Folder::new(Arc::new(store), String::new(), path.map_err(|error| invalid(&error))?, self.runtime.clone()))
+        // Under a grant, links are followed only as each file is opened, and only as far as the grant reaches.
+        let path = match self.grants.root_of(local.as_ref())? {
+            Some(_) => std::path::Path::new(local).components().collect(),
+            None => resolve(local.as_ref()).map_err(|error| invalid(&error))?,
+        };
+        Ok(Folder::new(Store::Local(self.disk()), Path::from_absolute_path(path).map_err(|error| invalid(&error))?))
     }
 
-    pub fn bucket(&self, name: &str) -> Result<Arc<AmazonS3>> {
+    /// The client with which to reach an S3 location, and what is below it. It must be used for nothing else.
+    pub fn bucket_of(&self, location: &str) -> Result<Arc<AmazonS3>> {
+        let name = split_s3(location).map(|(name, _)| name).filter(|name| !name.is_empty());
+        let name = name.ok_or_else(|| Error::failed("use", location, "it names no bucket. Give s3://BUCKET/..."))?;
+        self.grants.check_location(location)?;
         let mut buckets = self.buckets.lock();
         if let Some(bucket) = buckets.get(name) {
             return Ok(bucket.clone());

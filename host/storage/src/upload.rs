@@ -2,8 +2,9 @@
 
 use std::io;
 
-use object_store::{MultipartUpload, ObjectStoreExt};
-
+use crate::bucket::Multipart;
+use crate::folder::Store;
+use crate::local::Unfinished;
 use crate::{Folder, Result};
 
 const LOCAL_PART: usize = 1 << 20;
@@ -18,26 +19,29 @@ pub struct Upload {
     part: Vec<u8>,
     parts_sent: usize,
     /// None as long as all fits in one request.
-    multipart: Option<Box<dyn MultipartUpload>>,
+    begun: Option<Begun>,
+}
+
+/// Either discards itself when it is dropped.
+enum Begun {
+    File(Unfinished),
+    Object(Multipart),
 }
 
 impl Upload {
     pub(crate) fn new(folder: Folder, name: String) -> Self {
-        Self { folder, name, part: Vec::new(), parts_sent: 0, multipart: None }
+        Self { folder, name, part: Vec::new(), parts_sent: 0, begun: None }
     }
 
     pub fn finish(mut self) -> Result<()> {
-        if self.multipart.is_none() {
-            return self.folder.write(&self.name, std::mem::take(&mut self.part));
-        }
-        if !self.part.is_empty() {
+        if self.begun.is_some() && !self.part.is_empty() {
             self.send_part()?;
         }
-        if let Some(multipart) = &mut self.multipart {
-            self.folder.wait("write", &self.name, multipart.complete())?;
+        match self.begun {
+            None => self.folder.write(&self.name, self.part),
+            Some(Begun::File(file)) => self.folder.named("write", &self.name, file.finish()),
+            Some(Begun::Object(object)) => self.folder.named("write", &self.name, object.finish()),
         }
-        self.multipart = None;
-        Ok(())
     }
 
     fn part_size(&self) -> usize {
@@ -45,15 +49,22 @@ impl Upload {
     }
 
     fn send_part(&mut self) -> Result<()> {
-        let (folder, part) = (&self.folder, std::mem::take(&mut self.part));
+        let (folder, name) = (&self.folder, &self.name);
+        let begin = || match &folder.store {
+            Store::Local(disk) => Unfinished::begin(disk, folder.location_of(name).as_ref()).map(Begun::File),
+            Store::Bucket(bucket) => bucket.begin(folder.path_of(name)).map(Begun::Object),
+        };
+        let begun = match &mut self.begun {
+            Some(begun) => begun,
+            none => none.insert(folder.named("write", name, begin())?),
+        };
+        let sent = match begun {
+            Begun::File(file) => file.append(&self.part),
+            Begun::Object(object) => object.append(std::mem::take(&mut self.part)),
+        };
+        self.part.clear();
         self.parts_sent += 1;
-        folder.wait("write", &self.name, async {
-            let multipart = match &mut self.multipart {
-                Some(multipart) => multipart,
-                none => none.insert(folder.store.put_multipart(&folder.path_of(&self.name)).await?),
-            };
-            multipart.put_part(part.into()).await
-        })
+        folder.named("write", name, sent)
     }
 }
 
@@ -69,14 +80,5 @@ impl io::Write for Upload {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
-    }
-}
-
-impl Drop for Upload {
-    fn drop(&mut self) {
-        if let Some(multipart) = &mut self.multipart {
-            // The error that led here is the one to report.
-            _ = self.folder.wait("discard", &self.name, multipart.abort());
-        }
     }
 }

@@ -27,6 +27,9 @@ pub struct Input {
 
 pub fn open(storage: &Storage, origin: &Origin, offset: u64, waker: &Waker) -> io::Result<Input> {
     static STDIN_IS_TAKEN: AtomicBool = AtomicBool::new(false);
+    if matches!(origin, Origin::Pipe { .. } | Origin::Stdin) {
+        storage.grants().check_pipe(origin.name()).map_err(io::Error::other)?;
+    }
     let piped = |pipe: Pipe| Input {
         text: Box::new(pipe),
         stored_bytes: Some(Arc::default()),

@@ -5,15 +5,15 @@
 
 use std::collections::HashSet;
 use std::fmt::Display;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use tidemill_storage::{Storage, split_s3};
+use tidemill_storage::{Disk, Storage, split_s3};
 
 use super::s3::{Object, Upload};
-use super::{found, local, local_path};
+use super::{check_granted, found, local, local_path};
 use crate::Result;
 
 /// Well below the 5 GB that S3 can copy in one request, so that a commit does not take long.
@@ -49,12 +49,13 @@ pub struct Draft {
 }
 
 enum Body {
-    File(File),
+    File(File, Disk),
     Upload(Upload),
 }
 
 impl OutputFolder {
     pub fn new(storage: &Storage, path: &str, job_id: &str) -> Result<Self> {
+        check_granted(storage, path)?;
         let location =
             if split_s3(path).is_some() { path.into() } else { local::absolute(local_path(path)?.as_ref())? };
         let location = if location == "/" { location } else { location.trim_end_matches('/').into() };
@@ -76,10 +77,11 @@ impl OutputFolder {
     /// Makes the folder, so that it outlasts a crash.
     pub fn make(&self) -> io::Result<()> {
         if self.is_local() {
-            fs::create_dir_all(&self.location)?;
+            let disk = self.storage.disk();
+            disk.create_dir_all(self.location.as_ref())?;
             for folder in Path::new(&self.location).ancestors().skip(1) {
                 // One that cannot be synced, such as another user's or a read-only root, was not made just now.
-                _ = sync(folder);
+                _ = disk.sync(folder);
             }
         }
         Ok(())
@@ -98,7 +100,8 @@ impl OutputFolder {
         let location = format!("{}/{subfolder}{name}", self.location);
         if self.is_local() {
             let path = Path::new(&self.location).join(format!(".{name}{}", self.draft_suffix()));
-            let body = Body::File(File::create_new(&path)?);
+            let disk = self.storage.disk();
+            let body = Body::File(disk.create_new(&path)?, disk);
             return Ok(Draft { staged: Staged { location, size: 0, draft: Hidden::File(path) }, body });
         }
         let hidden = format!("{}/{name}.inprogress", self.hidden_prefix());
@@ -111,12 +114,11 @@ impl OutputFolder {
         // Names are unique, whereas a folder has many spellings.
         let keep: HashSet<&str> = keep.iter().filter_map(|staged| staged.location.rsplit('/').next()).collect();
         if self.is_local() {
-            let suffix = self.draft_suffix();
-            for entry in found(fs::read_dir(&self.location))?.into_iter().flatten() {
-                let path = entry?.path();
+            let (disk, suffix) = (self.storage.disk(), self.draft_suffix());
+            for path in found(disk.children(self.location.as_ref()))?.into_iter().flatten() {
                 let name = path.file_name().and_then(|name| name.to_str()?.strip_prefix('.')?.strip_suffix(&suffix));
                 if name.is_some_and(|name| !keep.contains(name)) {
-                    found(fs::remove_file(&path))?;
+                    found(disk.remove_file(&path))?;
                 }
             }
             return Ok(());
@@ -125,10 +127,6 @@ impl OutputFolder {
         let litter = Object::at(&self.storage, &self.hidden_prefix())?.below(is_litter)?;
         litter.iter().try_for_each(|draft| Object::at(&self.storage, &draft.location)?.delete())
     }
-}
-
-fn sync(folder: &Path) -> io::Result<()> {
-    File::open(folder)?.sync_all()
 }
 
 impl Draft {
@@ -148,11 +146,13 @@ impl Draft {
     /// Makes the draft outlast a crash.
     pub fn seal(self) -> io::Result<Staged> {
         match self.body {
-            Body::File(file) => file.sync_all()?,
+            Body::File(file, disk) => {
+                file.sync_all()?;
+                if let Hidden::File(path) = &self.staged.draft {
+                    path.parent().map_or(Ok(()), |folder| disk.sync(folder))?;
+                }
+            }
             Body::Upload(upload) => upload.finish()?,
-        }
-        if let Hidden::File(path) = &self.staged.draft {
-            path.parent().map_or(Ok(()), sync)?;
         }
         Ok(self.staged)
     }
@@ -161,7 +161,7 @@ impl Draft {
 impl Write for Draft {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match &mut self.body {
-            Body::File(file) => file.write_all(bytes)?,
+            Body::File(file, _) => file.write_all(bytes)?,
             Body::Upload(upload) => upload.write(bytes)?,
         }
         self.staged.size += bytes.len() as u64;
@@ -177,7 +177,7 @@ impl Staged {
     /// Changes nothing if that has been done, or is being done by someone else.
     pub fn publish(&self, storage: &Storage) -> io::Result<()> {
         match &self.draft {
-            Hidden::File(draft) => self.rename(draft),
+            Hidden::File(draft) => self.rename(&storage.disk(), draft),
             Hidden::Object(draft) => self.copy(storage, draft),
         }
     }
@@ -207,21 +207,21 @@ impl Staged {
         )))
     }
 
-    fn rename(&self, draft: &Path) -> io::Result<()> {
+    fn rename(&self, disk: &Disk, draft: &Path) -> io::Result<()> {
         let published = Path::new(&self.location);
         let is_inside = |folder: &&Path| draft.parent().is_some_and(|top| folder.starts_with(top));
-        let sync_folders = || published.ancestors().skip(1).take_while(is_inside).try_for_each(sync);
-        if let Some(size) = found(fs::metadata(draft))?.map(|metadata| metadata.len()) {
+        let sync_folders = || published.ancestors().skip(1).take_while(is_inside).try_for_each(|it| disk.sync(it));
+        if let Some(size) = found(disk.facts(draft))?.map(|facts| facts.size) {
             self.check_size(draft.display(), size)?;
-            if let Some(folder) = published.parent().filter(|folder| !folder.is_dir()) {
-                fs::create_dir_all(folder)?;
+            if let Some(folder) = published.parent().filter(|folder| !disk.is_folder(folder)) {
+                disk.create_dir_all(folder)?;
                 sync_folders()?;
             }
-            if found(fs::rename(draft, published))?.is_some() {
+            if found(disk.rename(draft, published))?.is_some() {
                 return sync_folders();
             }
         }
-        let size = found(fs::metadata(published))?.map(|metadata| metadata.len());
+        let size = found(disk.facts(published))?.map(|facts| facts.size);
         self.recognise(size, draft.display())?;
         // Whoever renamed it may not have lived to do this.
         sync_folders()
@@ -244,7 +244,7 @@ impl Staged {
     /// Leaves a published file alone.
     pub fn discard(&self, storage: &Storage) -> io::Result<()> {
         match &self.draft {
-            Hidden::File(draft) => found(fs::remove_file(draft)).map(drop),
+            Hidden::File(draft) => found(storage.disk().remove_file(draft)).map(drop),
             Hidden::Object(draft) => Object::at(storage, draft)?.delete(),
         }
     }

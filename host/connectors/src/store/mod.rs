@@ -1,6 +1,7 @@
 //! Every touch of a file, on this machine or on S3. A location is an absolute path or `s3://BUCKET/KEY`.
 
 mod draft;
+mod listing;
 mod local;
 mod s3;
 
@@ -9,7 +10,7 @@ use std::ops::Range;
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
-use tidemill_storage::{Storage, split_s3};
+use tidemill_storage::{Disk, Storage, split_s3};
 
 pub use self::draft::{Draft, OutputFolder, Staged};
 pub use self::local::open_pipe;
@@ -25,7 +26,12 @@ pub struct Entry {
     pub size: Option<u64>,
     /// `None` for an object, which is whole from the moment that it can be seen.
     pub modified: Option<SystemTime>,
-    etag: Option<String>,
+    home: Home,
+}
+
+enum Home {
+    Disk(Disk),
+    Bucket { etag: Option<String> },
 }
 
 /// A file as it was when it was listed. It is part of a position.
@@ -59,11 +65,16 @@ fn local_path(path: &str) -> Result<&str> {
     }
 }
 
+fn check_granted(storage: &Storage, path: &str) -> Result<()> {
+    storage.grants().check_location(path).map_err(|denied| Error::Failed(denied.0))
+}
+
 /// The files that the name of a file, the name of a folder or a glob stands for, in the order of their locations.
 pub fn list(storage: &Storage, path: &str, if_none: IfNone) -> Result<Vec<Entry>> {
+    check_granted(storage, path)?;
     let mut entries = match split_s3(path) {
         Some(_) => s3::list(storage, path, if_none)?,
-        None => local::list(local_path(path)?, if_none)?,
+        None => listing::list(&storage.disk(), local_path(path)?, if_none)?,
     };
     entries.sort_by(|a, b| a.location.cmp(&b.location));
     entries.dedup_by(|a, b| a.location == b.location);
@@ -95,17 +106,22 @@ impl InputFile {
     /// `None` if the file has gone since it was listed, or is a pipe.
     pub fn new(entry: &Entry) -> Result<Option<Self>> {
         let (path, Some(size)) = (entry.location.clone(), entry.size) else { return Ok(None) };
-        if split_s3(&path).is_some() {
-            return Ok(Some(Self { path, size, fingerprint: entry.etag.clone() }));
-        }
-        let fingerprint = std::fs::File::open(&path).and_then(|mut file| local::fingerprint(&mut file, size));
+        let disk = match &entry.home {
+            Home::Disk(disk) => disk,
+            Home::Bucket { etag } => return Ok(Some(Self { path, size, fingerprint: etag.clone() })),
+        };
+        let fingerprint = disk.open(path.as_ref()).and_then(|mut file| local::fingerprint(&mut file, size));
         let fingerprint = found(fingerprint).map_err(|error| unreadable(&path, &error))?;
         Ok(fingerprint.is_some().then_some(Self { path, size, fingerprint }))
     }
 
     /// Opening or reading gives `NotFound` if the file is gone or has changed. `range` may reach past its end.
     pub fn read(&self, storage: &Storage, range: Range<u64>) -> io::Result<Bytes> {
-        if split_s3(&self.path).is_some() { s3::read(storage, self, range) } else { local::read(self, range) }
+        if split_s3(&self.path).is_some() {
+            s3::read(storage, self, range)
+        } else {
+            local::read(&storage.disk(), self, range)
+        }
     }
 
     /// The most memory that reading holds.

@@ -14,7 +14,7 @@ use object_store::{GetOptions, MultipartUpload, ObjectMeta, ObjectStore, ObjectS
 use tidemill_storage::{Storage, split_s3};
 use tokio::runtime::Handle;
 
-use super::{AskedFor, Bytes, Entry, IfNone, InputFile, WILDCARDS, found, invalid_glob, is_hidden, lost};
+use super::{AskedFor, Bytes, Entry, Home, IfNone, InputFile, WILDCARDS, found, invalid_glob, is_hidden, lost};
 use crate::{Error, Result};
 
 /// The HTTP client's buffer, and the chunk in hand.
@@ -46,7 +46,7 @@ impl Object {
         let named = split_s3(location).filter(|(bucket, _)| !bucket.is_empty());
         let (bucket, key) = named.ok_or_else(|| io::Error::other("it names no bucket. Give s3://BUCKET/..."))?;
         Ok(Self {
-            bucket: storage.bucket(bucket).map_err(io::Error::other)?,
+            bucket: storage.bucket_of(location).map_err(io::Error::other)?,
             bucket_name: bucket.into(),
             key: Path::parse(key).map_err(io::Error::other)?,
             runtime: storage.runtime().clone(),
@@ -64,7 +64,7 @@ impl Object {
 
     fn entry(&self, object: ObjectMeta) -> Entry {
         let location = format!("s3://{}/{}", self.bucket_name, object.location);
-        Entry { location, size: Some(object.size), modified: None, etag: object.e_tag }
+        Entry { location, size: Some(object.size), modified: None, home: Home::Bucket { etag: object.e_tag } }
     }
 
     pub fn head(&self) -> io::Result<Option<Entry>> {
@@ -86,6 +86,10 @@ impl Object {
 
     /// Within one bucket, and on the server.
     pub fn copy_to(&self, target: &Self) -> io::Result<()> {
+        // The target's key was granted in the target's bucket only.
+        if target.bucket_name != self.bucket_name {
+            return Err(io::Error::other("its unfinished file is in another bucket"));
+        }
         self.wait(self.bucket.copy(&self.key, &target.key))
     }
 

@@ -2,6 +2,7 @@
 
 mod csv;
 mod files;
+mod grants;
 mod json;
 mod partitions;
 mod properties;
