@@ -96,6 +96,8 @@ pub enum Command {
     Cancel(Target),
     /// Show what a savepoint or checkpoint holds
     Inspect(InspectArgs),
+    /// Manage the tenants of a cluster: their tokens, quotas and grants
+    Tenant(crate::tenant::TenantArgs),
     /// Start the JobManager of a session cluster
     Jobmanager(ConfigArgs),
     /// Start a TaskManager, which offers its slots to a JobManager

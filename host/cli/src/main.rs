@@ -11,6 +11,7 @@ mod resume;
 mod run;
 mod serve;
 mod signals;
+mod tenant;
 mod terminal;
 
 use std::fs;
@@ -57,6 +58,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Checkpoint(target) => control::checkpoint(&target)?,
         Command::Stop { target, savepoint_path, drain } => control::stop(&target, savepoint_path.as_deref(), drain)?,
         Command::Cancel(target) => control::cancel(&target)?,
+        Command::Tenant(args) => tenant::manage(args)?,
         Command::Inspect(args) => inspect::inspect(&args)?,
         Command::Build { dir, output } => build(&dir, output.as_deref())?,
         Command::New { dir, lang } => {

@@ -2,6 +2,7 @@
 
 mod keys;
 mod recovery;
+mod security;
 mod sources;
 mod values;
 
@@ -18,10 +19,12 @@ use tokio::runtime::Handle;
 use keys::Key;
 pub use keys::Scope;
 pub use recovery::{Backoff, CheckpointTiming, RestartStrategy};
+pub use security::{Listener, SecurityOptions};
 pub use sources::read;
+pub use values::size;
 
 /// The keys whose values are never shown.
-pub const SECRETS: &[&str] = &["s3.access-key", "s3.secret-key"];
+pub const SECRETS: &[&str] = &["s3.access-key", "s3.secret-key", "security.internal.secret"];
 pub const DEFAULT_REST_PORT: u16 = 8081;
 
 /// Keys and their values, as written.
@@ -76,7 +79,7 @@ pub struct Config {
     pub scratch: Vec<PathBuf>,
     s3: S3Options,
 
-    pub sandbox_paths: Option<Vec<String>>,
+    pub security: SecurityOptions,
 }
 
 impl Config {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use yaml_serde::Value;
 
 use crate::{SECRETS, Settings, keys};
@@ -25,7 +25,10 @@ pub fn read(file: Option<&Path>, definitions: &[String]) -> Result<Settings> {
 }
 
 fn read_file(file: &Path, settings: &mut Settings) -> Result<()> {
-    match yaml_serde::from_str(&std::fs::read_to_string(file)?)? {
+    let bytes = std::fs::read(file)?;
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    ensure!(!is_malformed, "it is not UTF-8. Save it as UTF-8");
+    match yaml_serde::from_str(&text)? {
         Value::Null => Ok(()),
         members @ Value::Mapping(_) => flatten("", &members, settings),
         _ => bail!("it must be YAML with a `key: value` on each line"),

@@ -67,7 +67,12 @@ impl Grants {
     pub fn check_http_host(&self, host: &str, port: u16) -> Result<(), Denied> {
         let with_port = format!("{host}:{port}");
         let names_it = |granted: &String| [host, &with_port].iter().any(|it| granted.eq_ignore_ascii_case(it));
-        let denied = || Denied(format!("the job has not been granted {with_port}. Ask the cluster's admin for it"));
+        let denied = || {
+            Denied(format!(
+                "the job has not been granted {with_port}. Ask the cluster's admin to set sandbox.http-hosts or, on a \
+                 cluster with tenants, the tenant's http-hosts"
+            ))
+        };
         self.http_hosts.as_ref().is_none_or(|hosts| hosts.iter().any(names_it)).then_some(()).ok_or_else(denied)
     }
 }

@@ -20,6 +20,7 @@ use crate::job::Log;
 use crate::machine::{Event, Quota, TaskManagerReport, Tenant};
 use crate::planning::{self, Launch, Main};
 use crate::shell::{self, Command};
+use crate::tenancy::{self, Tenancy};
 use crate::{Code, Error, JobHandle, Packages, Preview, blocking, now_millis};
 
 /// How long the whole log of a job that has ended is kept, in milliseconds.
@@ -76,6 +77,7 @@ struct Shared {
     /// Held while jobs are admitted or forgotten.
     admitting: Mutex<()>,
     quotas: Mutex<BTreeMap<String, Quota>>,
+    tenancy: Tenancy,
     _data: Option<DataDir>,
 }
 
@@ -84,7 +86,8 @@ impl JobManager {
     pub fn open(options: Options) -> Result<Self, Error> {
         let path = options.config.data_dir.as_deref().filter(|_| options.mode != Mode::Embedded);
         let data = path.map(|path| DataDir::open(&options.storage, path)).transpose()?;
-        Ok(Self(Arc::new(Shared {
+        let manager = Self(Arc::new(Shared {
+            tenancy: Tenancy::open(&options, data.as_ref())?,
             commands: shell::start(options.config.heartbeats, options.storage.runtime()),
             packages: Packages::open(data.as_ref(), &options)?,
             records: Documents::new(data.as_ref(), "jobs"),
@@ -93,7 +96,10 @@ impl JobManager {
             quotas: Mutex::default(),
             _data: data,
             options,
-        })))
+        }));
+        manager.refresh_tenants();
+        manager.storage().runtime().spawn(tenancy::watch(manager.clone()));
+        Ok(manager)
     }
 
     /// Finds the jobs in the data folder, and resumes those that had not ended. Blocks.
@@ -199,6 +205,7 @@ impl JobManager {
         let manager = self.clone();
         let tidy = move || {
             let _admitting = manager.0.admitting.lock();
+            manager.0.tenancy.ledger.update(|| manager.jobs(), true);
             let end = |job: JobHandle| Some((Some(job.report()).filter(|it| it.has_ended())?.changed(), job));
             let mut ended: Vec<_> = manager.jobs().into_iter().filter_map(end).collect();
             ended.sort_by_key(|&(at, _)| std::cmp::Reverse(at));
@@ -268,6 +275,7 @@ impl JobManager {
     /// Breaks the links, which makes TaskManagers cancel their tasks. The data folder stays as it is.
     pub fn stop(&self) {
         self.send(Command::Stop);
+        self.0.tenancy.ledger.update(|| self.jobs(), true);
         self.0.jobs.lock().clear();
         self.0.packages.close();
     }
@@ -283,6 +291,14 @@ impl JobManager {
     /// With no job's restrictions.
     pub fn storage(&self) -> &Storage {
         &self.0.options.storage
+    }
+
+    pub(crate) fn tenancy(&self) -> &Tenancy {
+        &self.0.tenancy
+    }
+
+    pub(crate) async fn stopped(&self) {
+        self.0.commands.closed().await;
     }
 
     pub(crate) fn quota(&self, tenant: &Tenant) -> Quota {

@@ -11,6 +11,8 @@ pub enum Error {
     Config(anyhow::Error),
     #[error(transparent)]
     Denied(#[from] tidemill_grants::Denied),
+    #[error("{0}")]
+    OverQuota(String),
     #[error("operator '{operator}' cannot start: {cause}")]
     Connector { operator: String, cause: tidemill_connectors::Error },
     /// What was asked for makes no sense, whenever it is asked.

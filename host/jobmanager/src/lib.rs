@@ -13,6 +13,7 @@ pub mod machine;
 mod planning;
 pub mod rest;
 mod shell;
+mod tenancy;
 
 pub use data::{Code, Packages, Upload};
 pub use dispatcher::{JobManager, Mode, Options, Submit, Submitted};

@@ -23,6 +23,30 @@ pub struct Metrics {
     /// The size of the input, if all of it is known. It is 0 for a task that has no split.
     pub input_bytes: Option<u64>,
     pub input_bytes_read: u64,
+    /// Of the keys and values of `records_in` and `records_out`.
+    pub bytes_in: u64,
+    pub bytes_out: u64,
+    /// Of `records_written`, as the job encodes them for its sinks.
+    pub bytes_written: u64,
+    /// Of the task's thread, and those that it starts.
+    pub cpu_micros: u64,
+    /// These three add up to the task's age. Waiting for a turn on the CPU is busy.
+    pub busy_micros: u64,
+    pub backpressured_micros: u64,
+    pub idle_micros: u64,
+    /// What it holds of its slot's budget now.
+    pub memory_bytes: u64,
+}
+
+impl Metrics {
+    /// How far the time of a task that only waits may run ahead of its last report.
+    const UNREPORTED_MICROS: u64 = 1_000_000;
+
+    /// Whether these are worth sending to one who has `reported`.
+    pub fn are_news_after(&self, reported: &Self) -> bool {
+        Self { idle_micros: reported.idle_micros, ..*self } != *reported
+            || self.idle_micros.saturating_sub(reported.idle_micros) >= Self::UNREPORTED_MICROS
+    }
 }
 
 impl std::iter::Sum for Metrics {
@@ -39,6 +63,14 @@ impl std::iter::Sum for Metrics {
             watermark: a.watermark.into_iter().chain(b.watermark).min(),
             input_bytes: a.input_bytes.zip(b.input_bytes).map(|(a, b)| a.saturating_add(b)),
             input_bytes_read: a.input_bytes_read.saturating_add(b.input_bytes_read),
+            bytes_in: a.bytes_in.saturating_add(b.bytes_in),
+            bytes_out: a.bytes_out.saturating_add(b.bytes_out),
+            bytes_written: a.bytes_written.saturating_add(b.bytes_written),
+            cpu_micros: a.cpu_micros.saturating_add(b.cpu_micros),
+            busy_micros: a.busy_micros.saturating_add(b.busy_micros),
+            backpressured_micros: a.backpressured_micros.saturating_add(b.backpressured_micros),
+            idle_micros: a.idle_micros.saturating_add(b.idle_micros),
+            memory_bytes: a.memory_bytes.saturating_add(b.memory_bytes),
         })
     }
 }

@@ -16,7 +16,7 @@ use crate::{FAILED, job};
 
 pub fn application(job: &JobArgs) -> Result<ExitCode> {
     let (config, component) = (job.config()?, job::read(job.path())?);
-    super::run(config, async |process, mut signals| {
+    super::run(config, super::JOB_MANAGER, async |process, mut signals| {
         let serving = Serving::start(process, Mode::Application).await?;
         let manager = &serving.manager;
         let code = match block_in_place(|| begin(manager, job, component)) {

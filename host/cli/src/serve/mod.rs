@@ -8,7 +8,7 @@ use std::io;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use tidemill_config::Config;
+use tidemill_config::{Config, Listener};
 use tidemill_jobmanager::Mode;
 use tidemill_protocol::security::Security;
 use tidemill_sandbox::Sandbox;
@@ -21,6 +21,8 @@ use job_manager::Serving;
 
 use crate::signals::Signals;
 
+const JOB_MANAGER: &[Listener] = &[Listener::Rest, Listener::Rpc];
+
 /// What a process's JobManager and TaskManager share.
 struct Process {
     config: Config,
@@ -30,7 +32,7 @@ struct Process {
 }
 
 pub fn job_manager(config: Config) -> Result<ExitCode> {
-    run(config, async |process, mut signals| {
+    run(config, JOB_MANAGER, async |process, mut signals| {
         let serving = Serving::start(process, Mode::Session).await?;
         signals.next().await;
         serving.stop().await;
@@ -39,7 +41,7 @@ pub fn job_manager(config: Config) -> Result<ExitCode> {
 }
 
 pub fn task_manager(config: Config) -> Result<ExitCode> {
-    run(config, async |process, mut signals| {
+    run(config, &[Listener::Data], async |process, mut signals| {
         let manager = task_manager::start(process).await?;
         let mut serving = std::pin::pin!(manager.join(&process.security));
         tokio::select! {
@@ -56,7 +58,7 @@ pub fn task_manager(config: Config) -> Result<ExitCode> {
 }
 
 pub fn cluster(config: Config) -> Result<ExitCode> {
-    run(config, async |process, mut signals| {
+    run(config, &[Listener::Rest, Listener::Rpc, Listener::Data], async |process, mut signals| {
         let worker = task_manager::start(process).await?;
         let serving = Serving::start(process, Mode::Session).await?;
         let manager = serving.manager.clone();
@@ -74,11 +76,18 @@ pub fn cluster(config: Config) -> Result<ExitCode> {
     })
 }
 
-fn run(config: Config, serve: impl AsyncFnOnce(&Process, Signals) -> Result<ExitCode>) -> Result<ExitCode> {
+fn run(
+    config: Config,
+    listeners: &[Listener],
+    serve: impl AsyncFnOnce(&Process, Signals) -> Result<ExitCode>,
+) -> Result<ExitCode> {
     tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).with_max_level(tracing::Level::INFO).init();
-    let runtime = runtime()?;
+    for &listener in listeners {
+        config.check_listener(listener)?.inspect(|warning| tracing::warn!("{warning}"));
+    }
+    let (runtime, security) = (runtime()?, config.internal_security()?);
     let (sandbox, storage) = (crate::job::sandbox(runtime.handle())?, config.storage(runtime.handle()));
-    let process = Process { config, sandbox, storage, security: Security::default() };
+    let process = Process { config, sandbox, storage, security };
     let code = runtime.block_on(async { serve(&process, Signals::new()?).await });
     // Shutting it down would wait for storage that hangs.
     std::mem::forget(runtime);

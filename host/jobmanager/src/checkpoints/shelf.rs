@@ -1,8 +1,7 @@
 //! A job's folder of checkpoints: which are kept, and what is litter. Everything here blocks.
 
 use std::collections::{HashSet, VecDeque};
-use std::fs::{self, File, TryLockError};
-use std::path::Path;
+use std::fs::{File, TryLockError};
 use std::time::Duration;
 
 use tidemill_protocol::JobId;
@@ -25,10 +24,12 @@ impl Claim {
         let location = folder.location();
         let lock = || {
             // Held so that a folder that is being made is never taken for abandoned.
-            let _jobs = open_durably(&folder.parent())
+            let _jobs = folder
+                .parent()
+                .open_durably()
                 .and_then(|jobs| jobs.lock().map(|()| jobs))
                 .map_err(TryLockError::Error)?;
-            let file = open_durably(&folder).map_err(TryLockError::Error)?;
+            let file = folder.open_durably().map_err(TryLockError::Error)?;
             file.try_lock().map(|()| file)
         };
         match folder.is_local().then(lock).transpose() {
@@ -37,15 +38,6 @@ impl Claim {
             Err(TryLockError::Error(cause)) => Err(Error::CheckpointFolder { folder: location, cause }),
         }
     }
-}
-
-/// Makes the folder if need be, so that it outlasts a power cut.
-fn open_durably(folder: &Folder) -> std::io::Result<File> {
-    let location = folder.location();
-    let missing = Path::new(&location).ancestors().take_while(|it| !it.exists()).count();
-    fs::create_dir_all(&location)?;
-    Path::new(&location).ancestors().skip(1).take(missing).try_for_each(|holder| File::open(holder)?.sync_all())?;
-    File::open(location)
 }
 
 /// The jobs in a checkpoint folder that died before their first checkpoint, which nobody can resume to clear up.

@@ -135,6 +135,12 @@ impl Packages {
         Ok(folder.read(&format!("{package}{EXTENSION}")).map_err(internal)?.into())
     }
 
+    /// Blocks.
+    pub(crate) fn size(&self, package: &str) -> Option<u64> {
+        let folder = self.files.lock().folder.clone()?;
+        folder.size(&format!("{package}{EXTENSION}")).ok()
+    }
+
     pub(crate) fn hold(&self, package: &str) -> Hold {
         let mut holds = self.holds.lock();
         let hold = holds.get(package).and_then(Weak::upgrade).unwrap_or_default();

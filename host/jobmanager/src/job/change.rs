@@ -58,7 +58,7 @@ impl JobHandle {
         if self.report().has_ended() {
             return Err(Error::Conflict("the job has ended".into()));
         }
-        if new.spec.graph == old.spec.graph {
+        if new.spec.graph == old.spec.graph && new.spec.grants == old.spec.grants {
             return Ok(());
         }
         let _kept = self.keep_slots_for(&new).await?;

@@ -1,11 +1,12 @@
 //! Watches and steers a job that has been submitted.
 
 mod change;
+mod evict;
 mod log;
 mod supervisor;
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tidemill_config::{Config, Scope, Settings};
@@ -38,6 +39,8 @@ struct Job {
     /// Until it has ended.
     package: Mutex<Option<Hold>>,
     cancelled: CancellationToken,
+    /// Why the cluster has ended it.
+    evicted: OnceLock<String>,
     withdrawn: AtomicBool,
     /// What it goes on as once it has stopped, while it is being rescaled.
     successor: Mutex<Option<Launch>>,
@@ -63,6 +66,7 @@ impl JobHandle {
             log,
             package: Mutex::new(package),
             cancelled: CancellationToken::new(),
+            evicted: OnceLock::new(),
             withdrawn: AtomicBool::new(false),
             successor: Mutex::default(),
             changing: <_>::default(),
@@ -207,8 +211,9 @@ impl JobHandle {
 
     async fn savepoint_folder(&self, dir: String, try_it: bool) -> Result<String, Error> {
         let name = format!("savepoint-{:.6}-{:012x}", self.0.id.to_string(), fastrand::u64(..1 << 48));
-        let launch = self.launch();
+        let (launch, manager) = (self.launch(), self.0.manager.clone());
         blocking(move || {
+            crate::access::check_savepoint_dir(&manager, &launch.record, &dir)?;
             let folder = launch.storage.folder(&dir)?.child(&name);
             try_it.then(|| try_writing(&folder)).transpose()?;
             Ok(folder.location())

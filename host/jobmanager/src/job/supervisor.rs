@@ -168,6 +168,7 @@ impl JobHandle {
     }
 
     async fn end(&self, (mut report, keeper): Last) {
+        self.name_eviction(&mut report);
         let (JobStatus::Ended(outcome), job) = (report.status.clone(), self.clone()) else { return };
         let deletes =
             outcome == Outcome::Cancelled && self.0.cancelled.is_cancelled() && self.launch().config.deletes_on_cancel;

@@ -88,7 +88,8 @@ impl Main {
         }
         let launch = |place| {
             let id = if place == 0 { record.id } else { random_id() };
-            Launch::new(manager, Record { id, place, ..record.clone() })
+            let launch = Launch::new(manager, Record { id, place, ..record.clone() })?;
+            access::admit(manager, &launch).map(|()| launch)
         };
         Ok(Self::Jobs((0..jobs).map(launch).collect::<Result<_, _>>()?, restore))
     }

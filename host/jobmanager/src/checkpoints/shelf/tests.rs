@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::fs;
 
 use serde_json::json;
 use tidemill_snapshot::{Metadata, OperatorState, Part, SnapshotKind};

@@ -1,0 +1,47 @@
+//! What a job's plan and settings ask for.
+
+use tidemill_grants::{Denied, Grants};
+use tidemill_graph::plan::{Kind, SinkConnector, SourceConnector};
+
+use crate::planning::Launch;
+
+pub enum Need<'a> {
+    Location(&'a str),
+    /// A location that it adds to for as long as it runs.
+    Output(&'a str),
+    StandardInput,
+}
+
+impl Need<'_> {
+    pub fn check(&self, grants: &Grants) -> Result<(), Denied> {
+        match *self {
+            Self::Location(location) | Self::Output(location) => grants.check_location(location),
+            Self::StandardInput => grants.check_pipe("standard input"),
+        }
+    }
+}
+
+/// Each with the operator or the key that asks for it.
+pub fn needs(launch: &Launch) -> Vec<(String, Need<'_>)> {
+    let operators = launch.spec.graph.job.operators.iter();
+    let of_operators = operators.filter_map(|it| Some((format!("operator '{}'", it.name), need(&it.kind)?)));
+    let checkpoints =
+        launch.config.checkpoint_dir.iter().map(|dir| ("execution.checkpointing.dir".into(), Need::Output(dir)));
+    let savepoints = launch.config.savepoint_dir.iter();
+    let savepoints = savepoints.map(|dir| ("execution.checkpointing.savepoint-dir".into(), Need::Location(dir)));
+    of_operators.chain(checkpoints).chain(savepoints).collect()
+}
+
+fn need(kind: &Kind) -> Option<Need<'_>> {
+    match kind {
+        Kind::Source(source) => match &source.connector {
+            SourceConnector::Files { path, .. } => Some(Need::Location(path)),
+            SourceConnector::Stdin {} => Some(Need::StandardInput),
+        },
+        Kind::Sink(sink) => match &sink.connector {
+            SinkConnector::Files { path, .. } => Some(Need::Output(path)),
+            SinkConnector::Print {} => None,
+        },
+        _ => None,
+    }
+}
