@@ -1,15 +1,20 @@
 mod recovery;
+mod sharing;
+mod simulation;
+
+use std::time::Duration;
 
 use serde_json::json;
 use tidemill_graph::plan::Job;
 use tidemill_graph::{JobGraph, PlanOptions, Subtask};
-use tidemill_protocol::{Allocation, Attempt, Deployment, Split, TaskId, TaskState};
+use tidemill_protocol::{Allocation, Attempt, Deployment, JobSpec, Metrics, Outcome, Peer, Split, TaskId, TaskState};
 
 use super::*;
 
 const HEARTBEATS: Heartbeats = Heartbeats { interval: Duration::from_secs(1), timeout: Duration::from_secs(3) };
 const A: TaskManagerId = TaskManagerId(1);
 const B: TaskManagerId = TaskManagerId(2);
+const C: TaskManagerId = TaskManagerId(3);
 const JOB: JobId = JobId([1; 16]);
 const OTHER_JOB: JobId = JobId([2; 16]);
 const ATTEMPT: Attempt = Attempt { job: JOB, number: 1 };
@@ -35,7 +40,7 @@ impl Cluster {
     fn new(managers: &[(TaskManagerId, usize)]) -> Self {
         let now = Instant::now();
         let mut cluster = Self {
-            machine: Machine::new(HEARTBEATS, now),
+            machine: Machine::new(HEARTBEATS, Clock { started: now, started_millis: 0 }),
             now,
             slots: BTreeMap::new(),
             frozen: None,
@@ -58,36 +63,29 @@ impl Cluster {
     }
 
     fn join(&mut self, manager: TaskManagerId, slots: Vec<Option<Allocation>>) {
+        self.join_for(manager, slots, None);
+    }
+
+    fn join_for(&mut self, manager: TaskManagerId, slots: Vec<Option<Allocation>>, reserved_for: Tenant) {
+        let peer = Peer { id: manager.0.to_string(), address: String::new() };
         self.slots.insert(manager, slots.clone());
-        self.handle(Event::Message(manager, ToJobManager::Register(slots)));
+        let member = Arc::new(Member { peer, reserved_for, ..Member::default() });
+        self.handle(Event::Message(manager, ToJobManager::Register(member, slots)));
     }
 
     fn submit(&mut self, id: JobId, parallelism: u32) {
-        self.handle(Event::Submit(Self::submission(id, parallelism)));
+        self.handle(Event::Submit(Box::new(Self::submission(id, parallelism))));
     }
 
-    /// Vertex 0 is a source with event time and one split, and vertex 1 a function.
+    /// Its source has one split.
     fn submission(id: JobId, parallelism: u32) -> Submission {
-        let job = json!({"parallelism": parallelism, "max-parallelism": 1000, "operators": [
-            {"name": "source", "kind": {"job-source": {"splits": []}}},
-            {"name": "time", "inputs": [{"from": 0}], "kind": {"event-time": {"lag": 0}}},
-            {"name": "map", "inputs": [{"from": 1, "partitioning": "rebalance"}], "kind": {"function": {}}}]});
-        let graph = JobGraph::new(serde_json::from_value::<Job>(job).unwrap(), &PlanOptions::default()).unwrap();
-        let spec = JobSpec {
-            name: "test".into(),
-            package: [0; 32],
-            args: Vec::new(),
-            plan: "".into(),
-            place: 0,
-            graph: graph.into(),
-            batch_records: 1,
-            buffer_timeout: Duration::ZERO,
-            backend: <_>::default(),
-        };
         let splits = [(Subtask { vertex: 0, index: 0 }, vec![Split { position: "0".into(), size: None }])].into();
         Submission {
-            id,
-            spec: spec.into(),
+            report: JobReport::submitted(id, spec(parallelism, "rebalance"), 0),
+            tenant: None,
+            follows: None,
+            last_attempt: 0,
+            is_recorded: false,
             origin: Origin { splits, restored: None },
             shared: None,
             last_number: 0,
@@ -106,11 +104,11 @@ impl Cluster {
                         self.machine.handle(Event::Message(to, answer), self.now);
                     }
                 }
-                Effect::Disconnect(manager) => _ = self.slots.remove(&manager),
+                Effect::Disconnect(manager, _) => _ = self.slots.remove(&manager),
                 Effect::Chore(_, chore) => self.chores.push_back(chore),
                 Effect::Reply(ticket, reply) => self.replies.push((ticket, reply)),
-                Effect::Notice(line) => self.notices.push(line),
-                Effect::Report(report) => _ = self.reports.insert(report.job, report),
+                Effect::Notice(_, line) => self.notices.push(line),
+                Effect::Report(report) => _ = self.reports.insert(report.job, *report),
             }
         }
     }
@@ -143,8 +141,9 @@ impl Cluster {
 
     /// A task of [`JOB`]'s latest attempt.
     fn latest(&self, vertex: usize, index: u32) -> TaskId {
-        let attempt = self.deployments.iter().map(|(_, it)| it.attempt).rfind(|it| it.job == JOB).unwrap();
-        TaskId { attempt, ..task(vertex, index) }
+        let subtask = Subtask { vertex, index };
+        let has_it = |it: &&Deployment| it.attempt.job == JOB && it.tasks.iter().any(|task| task.subtask == subtask);
+        TaskId { attempt: self.deployments.iter().map(|(_, it)| it).rfind(has_it).unwrap().attempt, subtask }
     }
 
     fn wait(&mut self, time: Duration) {
@@ -163,6 +162,27 @@ impl Cluster {
     fn slots_held(&self) -> Vec<usize> {
         self.slots.values().map(|slots| slots.iter().flatten().count()).collect()
     }
+}
+
+/// Vertex 0 is a source with event time, and vertex 1 a function.
+fn spec(parallelism: u32, partitioning: &str) -> Arc<JobSpec> {
+        let job = json!({"parallelism": parallelism, "max-parallelism": 1000, "operators": [
+            {"name": "source", "kind": {"job-source": {"splits": []}}},
+            {"name": "time", "inputs": [{"from": 0}], "kind": {"event-time": {"lag": 0}}},
+            {"name": "map", "inputs": [{"from": 1, "partitioning": partitioning}], "kind": {"function": {}}}]});
+        let graph = JobGraph::new(serde_json::from_value::<Job>(job).unwrap(), &PlanOptions::default()).unwrap();
+        Arc::new(JobSpec {
+            name: "test".into(),
+            package: [0; 32],
+            args: Vec::new(),
+            plan: "".into(),
+            place: 0,
+            graph: graph.into(),
+            batch_records: 1,
+            buffer_timeout: Duration::ZERO,
+            backend: <_>::default(),
+            grants: Arc::new(tidemill_grants::Grants::all()),
+        })
 }
 
 fn through_the_wire(order: &ToTaskManager) -> ToTaskManager {
@@ -249,6 +269,7 @@ fn heartbeats_bring_metrics_but_do_not_replace_final_ones() {
     cluster.state(task(0, 0), TaskState::Ended(failed("early")));
     let (slots, tasks) = (cluster.slots[&A].clone(), vec![(task(0, 0), read(1)), (task(0, 1), read(5))]);
     cluster.handle(Event::Message(A, ToJobManager::Heartbeat { slots, tasks }));
+    cluster.wait(HEARTBEATS.interval);
     assert_eq!(cluster.reports[&JOB].metrics.records_read, 15);
 }
 
@@ -289,10 +310,10 @@ fn a_waiting_job_gets_the_slots_of_one_that_ends_unless_it_was_cancelled() {
     assert_eq!(cluster.reports[&cancelled].status, JobStatus::Ended(Outcome::Cancelled));
 
     cluster.handle(Event::Cancel(JOB));
-    assert_eq!(cluster.deployments.len(), 1);
+    assert_eq!(cluster.status(), &JobStatus::Stopping(Outcome::Cancelled));
+    assert_eq!(cluster.deployments.iter().map(|(_, it)| it.attempt.job).collect::<Vec<_>>(), [JOB, OTHER_JOB]);
     cluster.all(&TaskState::Ended(Outcome::Cancelled));
     assert_eq!(cluster.status(), &JobStatus::Ended(Outcome::Cancelled));
-    assert_eq!(cluster.deployments.iter().map(|(_, it)| it.attempt.job).collect::<Vec<_>>(), [JOB, OTHER_JOB]);
 }
 
 #[test]

@@ -1,13 +1,11 @@
 //! Checkpoints, savepoints and restarts. The test plays the tasks and the storage.
 
-use std::collections::BTreeSet;
-
 use tidemill_protocol::CheckpointStep::{self, Abort, Complete, Take};
 use tidemill_snapshot::TaskSnapshot;
 
 use super::*;
 
-const SECOND: Duration = Duration::from_secs(1);
+pub const SECOND: Duration = Duration::from_secs(1);
 const TASKS: [(usize, u32); 4] = [(0, 0), (0, 1), (1, 0), (1, 1)];
 const TICKET: Ticket = Ticket(1);
 
@@ -15,13 +13,13 @@ impl Cluster {
     /// All tasks run. With a folder, a checkpoint is due each 2 s. It goes on from checkpoint 6, and restarts after 1 s.
     fn recovering(has_folder: bool, attempts: u32) -> Self {
         let mut cluster = Self::new(&[(A, 2)]);
-        cluster.handle(Event::Submit(Submission {
+        cluster.handle(Event::Submit(Box::new(Submission {
             shared: has_folder.then(|| "shared".into()),
             last_number: 6,
             timing: CheckpointTiming { interval: Some(SECOND * 2), min_pause: SECOND, timeout: SECOND * 10 },
             restarts: RestartStrategy::FixedDelay { attempts, delay: SECOND },
             ..Self::submission(JOB, 2)
-        }));
+        })));
         cluster.all(&TaskState::Running);
         cluster
     }
@@ -30,7 +28,7 @@ impl Cluster {
         self.handle(Event::Message(A, ToJobManager::Checkpointed { task, number, answer }));
     }
 
-    fn answer_all(&mut self, number: u64) {
+    pub fn answer_all(&mut self, number: u64) {
         TASKS.into_iter().for_each(|(v, i)| self.answer(self.latest(v, i), number, Ok(TaskSnapshot::default())));
     }
 
@@ -39,13 +37,14 @@ impl Cluster {
     }
 
     /// Does the next chore, and returns it.
-    fn work(&mut self, succeeds: bool) -> Chore {
+    pub fn work(&mut self, succeeds: bool) -> Chore {
         let chore = self.chores.pop_front().expect("a chore");
         let result = if succeeds { Ok(()) } else { Err("disk full".to_owned()) };
         let done = match &chore {
             Chore::Write { .. } | Chore::Export(_) => Done::Stored(result.map(|()| "there".into())),
             Chore::Discard(_) => Done::Discarded,
-            Chore::Prepare => Done::Prepared(result.map(|()| Origin::default())),
+            Chore::Seal => Done::Sealed(result),
+            Chore::Prepare { .. } => Done::Prepared(result.map(|()| Origin::default())),
             Chore::Close { .. } => Done::Closed { has_checkpoint: true },
         };
         self.handle(Event::Done(JOB, done));
@@ -112,7 +111,7 @@ fn the_last_checkpoint_begins_after_all_have_drained_and_a_failed_commit_is_trie
 
     cluster.fail("cannot rename");
     cluster.wait(SECOND);
-    assert_eq!(cluster.work(true), Chore::Prepare);
+    assert_eq!(cluster.work(true), Chore::Prepare { is_whole: true });
     assert_eq!(cluster.notices, ["test failed, and restarts in 1.0 s: cannot rename"]);
     assert_eq!((cluster.status(), cluster.reports[&JOB].restarts), (&JobStatus::Running, 1));
 }
@@ -176,115 +175,4 @@ fn a_savepoint_that_stands_alone_publishes_nothing_and_a_declined_one_is_removed
     assert_eq!(cluster.work(true), Chore::Discard("sp".into()));
     assert_eq!((cluster.steps(), cluster.status()), (vec![take(8), Abort(8)], &JobStatus::Running));
     assert!(cluster.replies[0].1.as_ref().unwrap_err().ends_with("declined: no room"));
-}
-
-/// What must hold whatever the order of events.
-#[derive(Default)]
-struct Witness {
-    /// The latest order, and the tasks that have answered it.
-    taken: Option<(Attempt, u64)>,
-    answered: BTreeSet<Subtask>,
-    written: BTreeSet<u64>,
-    alive: BTreeSet<TaskId>,
-    deployments: usize,
-    completed: u32,
-}
-
-impl Witness {
-    fn observe(&mut self, cluster: &mut Cluster) {
-        for (_, Deployment { attempt, tasks, .. }) in &cluster.deployments[self.deployments..] {
-            assert!(self.alive.is_empty() && cluster.chores.is_empty(), "an attempt began before the last was over");
-            self.alive = tasks.iter().map(|it| TaskId { attempt: *attempt, subtask: it.subtask }).collect();
-        }
-        self.deployments = cluster.deployments.len();
-        for order in cluster.orders() {
-            match order {
-                ToTaskManager::Checkpoint(attempt, Take { number, .. }) => {
-                    assert!(number > self.taken.map_or(6, |(_, last)| last), "{number} was used again");
-                    (self.taken, self.answered) = (Some((attempt, number)), BTreeSet::new());
-                }
-                ToTaskManager::Checkpoint(_, Complete(number)) => {
-                    assert!(self.written.contains(&number), "{number} was completed before it was written");
-                    self.completed += 1;
-                }
-                _ => {}
-            }
-        }
-        for chore in &cluster.chores {
-            match chore {
-                Chore::Write { number, answers, .. } => {
-                    assert_eq!((self.taken.unwrap().1, self.answered.len(), answers.len()), (*number, 4, 4));
-                    assert!(answers.values().all(|it| it.reserved.is_none()), "a stale answer was used");
-                }
-                Chore::Prepare | Chore::Close { .. } => assert!(self.alive.is_empty()),
-                Chore::Export(_) | Chore::Discard(_) => {}
-            }
-        }
-        assert!(cluster.machine.deadline() > cluster.now, "the shell would spin");
-    }
-}
-
-#[test]
-fn in_any_order_of_events_only_whole_checkpoints_complete_and_each_request_gets_one_reply() {
-    let (mut completed, mut restarts) = (0, 0);
-    for seed in 0..200 {
-        let (mut random, mut witness, mut asked) = (fastrand::Rng::with_seed(seed), Witness::default(), 0);
-        let mut cluster = Cluster::recovering(seed % 4 > 0, 5);
-        for step in 0.. {
-            witness.observe(&mut cluster);
-            let (vertex, index) = TASKS[random.usize(..4)];
-            let (task, (attempt, number)) = (cluster.latest(vertex, index), witness.taken.unwrap_or((ATTEMPT, 0)));
-            let stale = Ok(TaskSnapshot { reserved: Some("stale".into()), ..TaskSnapshot::default() });
-            let ending = match cluster.status() {
-                JobStatus::Ended(_) => break,
-                JobStatus::Finishing => Some(Outcome::Finished),
-                JobStatus::Restarting | JobStatus::Stopping(_) => Some(Outcome::Cancelled),
-                _ => None,
-            };
-            match random.u8(..100) {
-                _ if step == 600 => cluster.handle(Event::Cancel(JOB)),
-                0..10 => cluster.wait(SECOND / 2),
-                10..45 if attempt == task.attempt => {
-                    witness.answered.insert(task.subtask);
-                    cluster.answer(task, number, Ok(TaskSnapshot::default()));
-                }
-                45..50 => cluster.answer(task, number.saturating_sub(1), stale),
-                50..55 => cluster.answer(
-                    TaskId { attempt: Attempt { number: task.attempt.number - 1, ..attempt }, ..task },
-                    number,
-                    stale,
-                ),
-                55 => cluster.answer(task, number, Err("no room".into())),
-                56..70 if !cluster.chores.is_empty() => {
-                    let succeeds = random.u8(..10) > 0;
-                    if let (Chore::Write { number, .. }, true) = (&cluster.chores[0], succeeds) {
-                        witness.written.insert(*number);
-                    }
-                    cluster.work(succeeds);
-                }
-                70..72 => {
-                    let savepoint = || Request::Savepoint("sp".into());
-                    let request =
-                        random.choice([Request::Checkpoint, savepoint(), savepoint(), stop(random.clone().bool())]);
-                    cluster.handle(Event::Ask(JOB, Ticket(asked), request.unwrap()));
-                    asked += 1;
-                }
-                72 => cluster.state(task, TaskState::Drained),
-                73 => {
-                    witness.alive.remove(&task);
-                    cluster.state(task, TaskState::Ended(failed("a trap")));
-                }
-                _ => {
-                    witness.alive.retain(|it| *it != task || ending.is_none());
-                    cluster.state(task, ending.map_or(TaskState::Running, TaskState::Ended));
-                }
-            }
-            assert!(step < 5000, "with seed {seed} the job never ends");
-        }
-        let mut replied: Vec<_> = cluster.replies.iter().map(|(ticket, _)| ticket.0).collect();
-        replied.sort_unstable();
-        assert!(replied.into_iter().eq(0..asked), "seed {seed}");
-        (completed, restarts) = (completed + witness.completed, restarts + cluster.reports[&JOB].restarts);
-    }
-    assert!(completed > 200 && restarts > 200, "{completed} checkpoints, {restarts} restarts");
 }
