@@ -62,12 +62,17 @@ def binary() -> Path:
     """$TIDEMILL, or else a release build of this checkout."""
     if given := os.environ.get("TIDEMILL"):
         return Path(shutil.which(given) or given).absolute()
+    return built("tidemill")
+
+
+def built(name: str, *targets: str) -> Path:
+    """A program of this checkout, in a release build."""
     exported = call(["bash", "-c", ". tests/setup/rocksdb.sh >&2 && env -0"], cwd=CHECKOUT)
     os.environ.update(variable.partition("=")[::2] for variable in exported.split("\0") if variable)
-    build = ["cargo", "build", "--release", "--features", "full", "--message-format", "json-render-diagnostics"]
-    messages = call(build, cwd=CHECKOUT)
+    build = ["cargo", "build", "--release", "--workspace", "--features", "full", *targets]
+    messages = call([*build, "--message-format", "json-render-diagnostics"], cwd=CHECKOUT)
     programs = (Path(json.loads(line).get("executable") or "") for line in messages.splitlines())
-    return next(program for program in programs if program.name == "tidemill")
+    return next(program for program in programs if program.name == name)
 
 
 @cache

@@ -49,7 +49,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 fn submission(parallelism: usize) -> Result<Submission, Box<dyn Error>> {
     let function = |from| json!({"name": "map", "inputs": [{"from": from, "partitioning": "rebalance"}], "kind": {"function": {}}});
     let source = json!({"name": "source", "kind": {"job-source": {"splits": []}}});
-    let job = json!({"parallelism": parallelism, "max-parallelism": 32768, "operators": [source, function(0), function(1)]});
+    let job =
+        json!({"parallelism": parallelism, "max-parallelism": 32768, "operators": [source, function(0), function(1)]});
     let spec = JobSpec {
         name: "wide".into(),
         package: [0; 32],

@@ -43,7 +43,9 @@ impl Footer {
                 return Err(refusal("it is cut short, or is still being written. Copy or write the file again"));
             }
             _ => {
-                return Err(refusal("it is not Parquet. Read it in its own format, or use a glob such as **/*.parquet"));
+                return Err(refusal(
+                    "it is not Parquet. Read it in its own format, or use a glob such as **/*.parquet",
+                ));
             }
         };
         if length + 12 > file.size {

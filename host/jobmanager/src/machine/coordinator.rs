@@ -305,7 +305,8 @@ impl Coordinator {
         let Some(current) = &self.current else { return };
         self.actions.push_back(Action::Step(CheckpointStep::Abort(current.record.number)));
         let is_suspension = current.stop && current.savepoint.is_none();
-        self.actions.extend(is_suspension.then(|| Action::Fail(cause.clone())));
+        // Sources that have been drained cannot go on, and the job would finish with its input unread.
+        self.actions.extend((is_suspension || self.draining).then(|| Action::Fail(cause.clone())));
         self.abandon();
         self.conclude(Err(cause), now);
     }

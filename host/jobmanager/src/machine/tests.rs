@@ -166,23 +166,23 @@ impl Cluster {
 
 /// Vertex 0 is a source with event time, and vertex 1 a function.
 fn spec(parallelism: u32, partitioning: &str) -> Arc<JobSpec> {
-        let job = json!({"parallelism": parallelism, "max-parallelism": 1000, "operators": [
+    let job = json!({"parallelism": parallelism, "max-parallelism": 1000, "operators": [
             {"name": "source", "kind": {"job-source": {"splits": []}}},
             {"name": "time", "inputs": [{"from": 0}], "kind": {"event-time": {"lag": 0}}},
             {"name": "map", "inputs": [{"from": 1, "partitioning": partitioning}], "kind": {"function": {}}}]});
-        let graph = JobGraph::new(serde_json::from_value::<Job>(job).unwrap(), &PlanOptions::default()).unwrap();
-        Arc::new(JobSpec {
-            name: "test".into(),
-            package: [0; 32],
-            args: Vec::new(),
-            plan: "".into(),
-            place: 0,
-            graph: graph.into(),
-            batch_records: 1,
-            buffer_timeout: Duration::ZERO,
-            backend: <_>::default(),
-            grants: Arc::new(tidemill_grants::Grants::all()),
-        })
+    let graph = JobGraph::new(serde_json::from_value::<Job>(job).unwrap(), &PlanOptions::default()).unwrap();
+    Arc::new(JobSpec {
+        name: "test".into(),
+        package: [0; 32],
+        args: Vec::new(),
+        plan: "".into(),
+        place: 0,
+        graph: graph.into(),
+        batch_records: 1,
+        buffer_timeout: Duration::ZERO,
+        backend: <_>::default(),
+        grants: Arc::new(tidemill_grants::Grants::all()),
+    })
 }
 
 fn through_the_wire(order: &ToTaskManager) -> ToTaskManager {

@@ -128,10 +128,14 @@ impl World {
     fn take(&mut self, step: Step) {
         match step {
             Step::Submit(job) => self.submit(job),
-            Step::ToMachine(link, message) if self.wires.contains_key(&link) => self.handle(Event::Message(link, message)),
+            Step::ToMachine(link, message) if self.wires.contains_key(&link) => {
+                self.handle(Event::Message(link, message))
+            }
             // The shell still passes on what a link that it has dropped had delivered, but never its first message.
             Step::ToMachine(_, ToJobManager::Register(..)) => {}
-            Step::ToMachine(link, message) if link.0 >> 32 == self.incarnation => self.handle(Event::Message(link, message)),
+            Step::ToMachine(link, message) if link.0 >> 32 == self.incarnation => {
+                self.handle(Event::Message(link, message))
+            }
             Step::ToMachine(..) => {}
             Step::MachineNoticesBreak(link) => self.handle(Event::Disconnected(link)),
             Step::ToWorker(link, order) => self.on_worker(link, |worker| worker.inbox.push_back(Some(order))),
@@ -229,7 +233,8 @@ impl World {
 
 /// Connected as a whole, or in as many regions as it has slots.
 fn specs() -> Vec<Arc<JobSpec>> {
-    let shapes = [1, 2, 3, 4].into_iter().flat_map(|parallelism| [(parallelism, "rebalance"), (parallelism, "rescale")]);
+    let shapes =
+        [1, 2, 3, 4].into_iter().flat_map(|parallelism| [(parallelism, "rebalance"), (parallelism, "rescale")]);
     shapes.map(|(parallelism, partitioning)| spec(parallelism, partitioning)).collect()
 }
 

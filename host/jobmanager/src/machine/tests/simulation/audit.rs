@@ -32,10 +32,16 @@ impl Audit {
             }
             ToTaskManager::FreeSlot(allocation) => self.lent.retain(|&(on, _), it| it != allocation || on != link),
             ToTaskManager::Deploy(Deployment { attempt, tasks, .. }) => {
-                let runs_on = self.alive.iter().any(|(&(job, _), (other, _))| job == attempt.job && other.number + 4 < attempt.number);
+                let runs_on = self
+                    .alive
+                    .iter()
+                    .any(|(&(job, _), (other, _))| job == attempt.job && other.number + 4 < attempt.number);
                 runs_on.then(|| self.count("partial restart"));
                 for task in tasks {
-                    assert!(self.lent.iter().any(|(&(on, _), &it)| on == link && it == task.slot), "a slot that was not lent");
+                    assert!(
+                        self.lent.iter().any(|(&(on, _), &it)| on == link && it == task.slot),
+                        "a slot that was not lent"
+                    );
                     let before = self.alive.insert((attempt.job, task.subtask), (*attempt, link));
                     assert_eq!(before, None, "a subtask runs twice");
                 }
@@ -109,9 +115,14 @@ impl Audit {
                 Outcome::Cancelled => "cancelled",
                 Outcome::Failed(_) => "failed",
             });
-            for subtask in tidemill_graph::ExecutionGraph::new(&job.spec.graph).subtasks().filter(|_| *outcome == Outcome::Finished) {
-                let read = job.checkpoints.values().last().filter(|_| *was_stopped).map_or(RECORDS, |it| it[&subtask].read);
-                let published: u32 = job.published.get(&subtask).into_iter().flatten().map(|(from, to, _)| to - from).sum();
+            for subtask in tidemill_graph::ExecutionGraph::new(&job.spec.graph)
+                .subtasks()
+                .filter(|_| *outcome == Outcome::Finished)
+            {
+                let read =
+                    job.checkpoints.values().last().filter(|_| *was_stopped).map_or(RECORDS, |it| it[&subtask].read);
+                let published: u32 =
+                    job.published.get(&subtask).into_iter().flatten().map(|(from, to, _)| to - from).sum();
                 assert_eq!(published, read, "records were lost");
             }
         }

@@ -24,7 +24,18 @@ impl Stored {
     pub fn new(spec: Arc<JobSpec>, tenant: Tenant, has_folder: bool) -> Self {
         let (checkpoints, published) = (BTreeMap::new(), BTreeMap::new());
         let (is_submitted, is_sealed) = (false, false);
-        Self { spec, tenant, has_folder, is_submitted, is_sealed, end: None, checkpoints, last_number: 0, published, busy_until: 0 }
+        Self {
+            spec,
+            tenant,
+            has_folder,
+            is_submitted,
+            is_sealed,
+            end: None,
+            checkpoints,
+            last_number: 0,
+            published,
+            busy_until: 0,
+        }
     }
 
     /// A task's state travels as its split.

@@ -68,26 +68,40 @@ impl Worker {
 
     fn obey(&mut self, order: ToTaskManager) {
         match order {
-            ToTaskManager::Heartbeat => self.outbox.push(ToJobManager::Heartbeat { slots: self.report(), tasks: vec![] }),
+            ToTaskManager::Heartbeat => {
+                self.outbox.push(ToJobManager::Heartbeat { slots: self.report(), tasks: vec![] })
+            }
             ToTaskManager::RequestSlot { slot, allocation } => {
                 let is_granted = *self.slots[slot].get_or_insert((allocation, false)) == (allocation, false);
-                self.outbox.push(if is_granted { ToJobManager::OfferSlot(allocation) } else { ToJobManager::Slots(self.report()) });
+                self.outbox.push(if is_granted {
+                    ToJobManager::OfferSlot(allocation)
+                } else {
+                    ToJobManager::Slots(self.report())
+                });
             }
             ToTaskManager::FreeSlot(allocation) => {
                 self.slots.iter_mut().flatten().filter(|slot| slot.0 == allocation).for_each(|slot| slot.1 = true);
-                self.tasks.values_mut().filter(|task| task.slot == allocation).for_each(|task| task.is_cancelled = true);
+                self.tasks
+                    .values_mut()
+                    .filter(|task| task.slot == allocation)
+                    .for_each(|task| task.is_cancelled = true);
             }
             ToTaskManager::Deploy(Deployment { attempt, tasks, .. }) => {
                 for spec in tasks {
                     assert!(self.slots.contains(&Some((spec.slot, false))), "a task was sent to another's slot");
-                    let state: Position = spec.splits.first().map(|it| serde_json::from_str(&it.position).unwrap()).unwrap_or_default();
+                    let state: Position =
+                        spec.splits.first().map(|it| serde_json::from_str(&it.position).unwrap()).unwrap_or_default();
                     let (slot, prepared, phase) = (spec.slot, state.read, Phase::Deploying);
                     let task = Task { slot, state, prepared, phase, stands_still_for: None, is_cancelled: false };
                     self.tasks.entry(TaskId { attempt, subtask: spec.subtask }).or_insert(task);
                 }
             }
-            ToTaskManager::Checkpoint(attempt, step) => self.ids(attempt).into_iter().for_each(|id| self.follow(id, &step)),
-            ToTaskManager::Drain(attempt) => self.ids(attempt).into_iter().for_each(|id| self.enter(id, TaskState::Drained)),
+            ToTaskManager::Checkpoint(attempt, step) => {
+                self.ids(attempt).into_iter().for_each(|id| self.follow(id, &step))
+            }
+            ToTaskManager::Drain(attempt) => {
+                self.ids(attempt).into_iter().for_each(|id| self.enter(id, TaskState::Drained))
+            }
             ToTaskManager::Finish(attempt) => {
                 for id in self.ids(attempt) {
                     self.prepare(id, 0);
@@ -96,7 +110,10 @@ impl Worker {
                 }
             }
             ToTaskManager::Cancel(attempt) => {
-                self.tasks.iter_mut().filter(|(id, _)| id.attempt == attempt).for_each(|(_, task)| task.is_cancelled = true);
+                self.tasks
+                    .iter_mut()
+                    .filter(|(id, _)| id.attempt == attempt)
+                    .for_each(|(_, task)| task.is_cancelled = true);
             }
             ToTaskManager::Slowest { .. } | ToTaskManager::LogTaken(_) | ToTaskManager::Dismiss => {}
         }
