@@ -1,10 +1,14 @@
 //! What the task loop asks of every connector.
 
+use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
 use tidemill_budget::{Account, OverBudget};
 use tidemill_frame::{Blobs, Column};
+use tidemill_snapshot::Run;
+
+use crate::Message;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -13,7 +17,12 @@ pub enum Error {
     /// A sentence that names the cause and the remedy.
     #[error("{0}")]
     Failed(String),
+    #[error("cancelled")]
+    Cancelled,
 }
+
+/// Says whether the task has been cancelled, for a connector that is waiting.
+pub type Cancelled = Arc<dyn Fn() -> bool + Send + Sync>;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -37,6 +46,26 @@ pub trait Source: Send + Sync {
     fn watch_interval(&self, _position: &str) -> Option<Duration> {
         None
     }
+
+    /// Whether its splits are all kept open and read by turns, since none need ever end.
+    fn is_live(&self) -> bool {
+        false
+    }
+
+    /// Says how many splits the subtask has, before any is opened and whenever it gains one.
+    fn expect_splits(&mut self, _count: usize) {}
+
+    fn hear(&mut self, _milestone: Milestone) {}
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Milestone {
+    /// The splits' positions have just been noted for this checkpoint.
+    Taken(u64),
+    /// The checkpoints up to this one are complete. It may be said many times.
+    Completed(u64),
+    /// The job has finished or was stopped, and what was read is final.
+    Finished,
 }
 
 pub trait SplitReader: Send {
@@ -55,6 +84,11 @@ pub trait SplitReader: Send {
     /// What is left after the last batch.
     fn remaining(&self) -> Split;
 
+    /// The size of [`Self::remaining`], which is asked for after every read.
+    fn bytes_left(&self) -> Option<u64> {
+        self.remaining().size
+    }
+
     /// False if opening it again at its position means reading all that came before, as with gzip.
     fn seeks(&self) -> bool;
 }
@@ -64,6 +98,10 @@ pub enum Read {
     More,
     /// Nothing more for now.
     Pending,
+    /// There is more, but it has yet to arrive. However long that takes, the split does not go idle.
+    Fetching,
+    /// Nothing more for now, and time need not wait for it.
+    Idle,
     /// The batch, which may be empty, is the split's last.
     End,
 }
@@ -78,13 +116,15 @@ pub struct SourceBatch {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BadRecord {
-    /// The file's path, or "standard input".
+    /// The file's path, "standard input", or the topic.
     pub source: String,
-    /// Where the record starts, from 1.
+    /// Where the record starts, from 1, or its offset.
     pub line: u64,
     pub field: Option<String>,
     pub error: String,
     pub raw: String,
+    /// If it came from Kafka.
+    pub message: Option<Box<Message>>,
 }
 
 /// One subtask's end of a sink. Dropping it discards what was not prepared.
@@ -97,6 +137,14 @@ pub trait SinkWriter: Send {
 
     /// Makes what was written durable but not yet visible. Returns JSON for [`Self::commit`], one for each part.
     fn prepare(&mut self) -> Result<Vec<String>>;
+
+    /// Follows [`Self::prepare`], with the first checkpoint that holds those parts.
+    fn passed(&mut self, _checkpoint: u64) {}
+
+    /// The file in checkpoint storage that a prepared part is in, which must be kept with every snapshot that has it.
+    fn file_of(&self, _prepared: &str) -> Option<Run> {
+        None
+    }
 
     /// Publishes a prepared part, which may be another writer's. Repeating it changes nothing.
     fn commit(&mut self, prepared: &str) -> Result<()>;

@@ -4,11 +4,16 @@ use std::fmt::{self, Write};
 
 use tidemill_frame::{BlobsBuf, ColumnBuf};
 
-use crate::BadRecord;
+use crate::decode::Columns;
+use crate::kafka::{ENVELOPE_COLUMNS, push_whole};
+use crate::{BadRecord, Message};
 
 impl fmt::Display for BadRecord {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(to, "{}, line {}", self.source, self.line)?;
+        match &self.message {
+            Some(it) => write!(to, "topic {}, partition {}, offset {}", it.topic, it.partition, it.offset)?,
+            None => write!(to, "{}, line {}", self.source, self.line)?,
+        }
         if let Some(field) = &self.field {
             write!(to, ", field {}", printable(field, 200))?;
         }
@@ -20,7 +25,8 @@ impl fmt::Display for BadRecord {
 pub fn dead_letters(records: &[BadRecord], frame: &mut Vec<u8>) {
     let [mut sources, mut fields, mut errors, mut raws] = <[BlobsBuf; 4]>::default();
     let mut lines = ColumnBuf::<u64>::default();
-    let mut has_field = Vec::new();
+    let (mut has_field, mut has_message) = (Vec::new(), Vec::new());
+    let (mut messages, no_message) = (Columns::new(ENVELOPE_COLUMNS + 2), Message::default());
     for record in records {
         sources.push(record.source.as_bytes());
         lines.push(record.line);
@@ -28,6 +34,8 @@ pub fn dead_letters(records: &[BadRecord], frame: &mut Vec<u8>) {
         fields.push(record.field.as_deref().unwrap_or_default().as_bytes());
         errors.push(record.error.as_bytes());
         raws.push(record.raw.as_bytes());
+        has_message.push(record.message.is_some().into());
+        push_whole(record.message.as_deref().unwrap_or(&no_message), &mut messages);
     }
     let columns = [
         sources.ends(),
@@ -40,8 +48,9 @@ pub fn dead_letters(records: &[BadRecord], frame: &mut Vec<u8>) {
         errors.data(),
         raws.ends(),
         raws.data(),
+        &has_message,
     ];
-    tidemill_frame::write(frame, &columns);
+    tidemill_frame::write(frame, &columns.into_iter().chain(messages.slices()).collect::<Vec<_>>());
 }
 
 /// A value from the input, in quotes and short enough for a message.

@@ -79,6 +79,7 @@ impl From<tidemill_connectors::Error> for Error {
     fn from(error: tidemill_connectors::Error) -> Self {
         match error {
             tidemill_connectors::Error::OverBudget(cause) => cause.into(),
+            tidemill_connectors::Error::Cancelled => Self::Cancelled,
             other => Self::failed(other),
         }
     }

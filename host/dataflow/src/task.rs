@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tidemill_connectors::Milestone;
 use tidemill_graph::Vertex;
 use tidemill_graph::plan::Kind;
 use tidemill_snapshot::{OperatorRestore, Part, Run};
@@ -23,6 +24,8 @@ pub(crate) trait Feed {
 
     /// Fills in the state of the chain's head, and returns the changes to its keyed state if it has any.
     fn snapshot(&mut self, chain: &mut Chain, part: &mut Part) -> Result<Option<Delta>>;
+
+    fn hear(&mut self, _milestone: Milestone) {}
 }
 
 pub(crate) enum Step {
@@ -80,9 +83,10 @@ fn work(task: &Task, chain: &mut Chain) -> Result<()> {
     loop {
         let orders = mailbox.orders()?;
         if orders.finish {
-            return checkpoints.commit_all(chain);
+            return checkpoints.commit_all(chain).map(|()| feed.hear(Milestone::Finished));
         }
         checkpoints.commit(chain, orders.completed)?;
+        feed.hear(Milestone::Completed(orders.completed));
         stopped_at = stopped_at.filter(|&number| number > orders.aborted);
         let step = match orders.checkpoint_after(checkpoints.taken()) {
             // No barrier can reach a task whose inputs have ended.
@@ -94,6 +98,7 @@ fn work(task: &Task, chain: &mut Chain) -> Result<()> {
             Step::Continue => {}
             Step::Checkpoint(order, alignment) => {
                 checkpoints.take(chain, &mut *feed, &order, alignment)?;
+                feed.hear(Milestone::Taken(order.number));
                 stopped_at = order.stop.then_some(order.number);
             }
             Step::Ended => {

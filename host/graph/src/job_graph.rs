@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::disjoint::DisjointSets;
 use crate::lineage;
-use crate::plan::{Job, Kind, Operator, Partitioning};
+use crate::plan::{Job, Kind, Operator, Partitioning, SourceConnector};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobGraph {
@@ -106,7 +106,10 @@ impl JobGraph {
     /// is 1 if the records are given event time.
     pub fn readers(&self, vertex: usize) -> u32 {
         let vertex = &self.vertices[vertex];
-        if lineage::leads_to_event_time(&self.job)[vertex.operators[0]] { 1 } else { vertex.parallelism }
+        let head = vertex.operators[0];
+        // Partitions are never cut up, and those that appear later are shared among the readers.
+        let is_kafka = matches!(&self.job.operators[head].kind, Kind::Source(it) if matches!(it.connector, SourceConnector::Kafka(_)));
+        if lineage::leads_to_event_time(&self.job)[head] && !is_kafka { 1 } else { vertex.parallelism }
     }
 
     /// The sets of source vertices whose watermarks meet downstream, and which therefore keep pace with each other.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
-use tidemill_graph::plan::{Kind, State, StateKind, TimeDomain};
+use tidemill_graph::plan::{Kind, Source, SourceConnector, State, StateKind, TimeDomain};
 use tidemill_graph::{JobGraph, Subtask};
 use tidemill_state::groups_of;
 
@@ -100,7 +100,7 @@ impl Assignment {
             let lost = states(&old.kind).iter().zip(moves(&old.kind, new)).filter(|(_, to)| to.is_none());
             let lost = lost.map(|(state, _)| format!("operator '{}' no longer has the state '{}'", old.id, state.name));
             unmatched.extend(lost.filter(|_| holds_state(old)));
-            if matches!((&old.kind, new), (Kind::Source(old), Kind::Source(new)) if old.connector != new.connector) {
+            if matches!((&old.kind, new), (Kind::Source(old), Kind::Source(new)) if keeps_its_input(old, new)) {
                 notes.push(format!("source '{}' goes on with the input that it had, not the one now named", old.id));
             }
             matched[index] = Some(old.clone());
@@ -169,12 +169,12 @@ impl Assignment {
         OperatorRestore {
             finished: predecessors.iter().all(|part| part.finished),
             watermark: predecessors.iter().filter_map(|part| part.watermark).min(),
-            splits: place.share(parts, own, |part| &part.splits),
+            splits: place.splits(parts, own),
             readers: readers.min(place.parallelism as usize) as u32,
             keyed: self.keyed(parts, place, groups, &states),
             lists: lists(old, &states, place),
             broadcast_loaded: place.twin(parts).broadcast_loaded,
-            pending: place.share(parts, own, |part| &part.pending),
+            pending: place.pending(parts),
             states,
         }
     }
@@ -205,16 +205,29 @@ struct Place {
 }
 
 impl Place {
-    /// A subtask keeps its own items. At another parallelism they are dealt out in turn.
-    fn share<T: Clone>(self, parts: &[Part], own: Option<&Part>, items: impl Fn(&Part) -> &Vec<T>) -> Vec<T> {
-        let dealt = || parts.iter().flat_map(&items).skip(self.index as usize).step_by(self.parallelism as usize);
-        own.map_or_else(|| dealt().cloned().collect(), |own| items(own).clone())
+    /// A subtask keeps its own. At another parallelism they are dealt out in turn, those with records first.
+    fn splits(self, parts: &[Part], own: Option<&Part>) -> Vec<SplitState> {
+        let of_a_kind = |watches| parts.iter().flat_map(|part| &part.splits).filter(move |it| it.watches == watches);
+        let dealt =
+            of_a_kind(false).chain(of_a_kind(true)).skip(self.index as usize).step_by(self.parallelism as usize);
+        own.map_or_else(|| dealt.cloned().collect(), |own| own.splits.clone())
+    }
+
+    /// A former subtask's parts stay together and in order, and go to the one with its number if there still is one.
+    fn pending(self, parts: &[Part]) -> Vec<String> {
+        let predecessors = parts.iter().skip(self.index as usize).step_by(self.parallelism as usize);
+        predecessors.flat_map(|part| part.pending.clone()).collect()
     }
 
     /// The former subtask whose broadcast state this one copies.
     fn twin(self, parts: &[Part]) -> &Part {
         &parts[self.index as usize % parts.len()]
     }
+}
+
+/// A Kafka source reads the topics that it now names.
+fn keeps_its_input(old: &Source, new: &Source) -> bool {
+    old.connector != new.connector && !matches!(new.connector, SourceConnector::Kafka(_))
 }
 
 fn lists(old: &OperatorState, moves: &[Option<StateMove>], place: Place) -> Vec<RestoredList> {

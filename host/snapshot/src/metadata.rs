@@ -75,6 +75,9 @@ pub struct Part {
     /// What a sink has prepared, and publishes once the snapshot is complete.
     #[serde(skip_serializing_if = "is_default")]
     pub pending: Vec<String>,
+    /// The files that those parts are in, if the sink keeps them in the snapshot. They know them by name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub held: Vec<Run>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -84,6 +87,9 @@ pub struct SplitState {
     pub size: Option<u64>,
     /// Its highest timestamp for each event-time operator in the source's chain.
     pub highest: Vec<i64>,
+    /// Whether it has no records, and only watches for other splits.
+    #[serde(skip_serializing_if = "is_default")]
+    pub watches: bool,
 }
 
 /// What a task answers a checkpoint with, once its files are durable.
@@ -106,7 +112,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 impl Part {
     pub fn files(&self) -> impl Iterator<Item = &Run> {
-        self.runs.iter().chain(&self.lists)
+        self.runs.iter().chain(&self.lists).chain(&self.held)
     }
 }
 

@@ -120,6 +120,9 @@ impl Snapshot {
         for part in metadata.operators.iter_mut().flat_map(|operator| &mut operator.subtasks) {
             part.runs = copy(&part.runs)?.into_iter().collect();
             part.lists = copy(part.lists.as_slice())?;
+            for run in &part.held {
+                to.write(&run.name, files.read(&run.name)?.into())?;
+            }
         }
         let savepoint = Self { folder: to.clone(), metadata };
         savepoint.write().map(|()| savepoint)

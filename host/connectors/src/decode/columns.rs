@@ -71,7 +71,16 @@ impl Columns {
 
     /// Moves the contents to `frame`. No column keeps room for more than `spare` bytes.
     pub fn take_frame(&mut self, frame: &mut Vec<u8>, spare: usize) {
-        tidemill_frame::write(frame, &self.columns.iter().map(Vec::as_slice).collect::<Vec<_>>());
+        tidemill_frame::write(frame, &self.slices().collect::<Vec<_>>());
+        self.clear(spare);
+    }
+
+    pub fn slices(&self) -> impl Iterator<Item = &[u8]> {
+        self.columns.iter().map(Vec::as_slice)
+    }
+
+    /// No column keeps room for more than `spare` bytes.
+    pub fn clear(&mut self, spare: usize) {
         for column in &mut self.columns {
             column.clear();
             column.shrink_to(spare);

@@ -20,7 +20,7 @@ pub use self::csv::{Csv, HeaderState, delimiter_byte};
 pub use self::json::{JsonLines, Key, write_string};
 pub use self::scalar::is_decimal;
 pub use self::schema::IntRange;
-use self::schema::Schema;
+pub use self::schema::Schema;
 pub use self::text::Text;
 
 /// A format with a type that it can give.
@@ -45,6 +45,7 @@ impl Format {
                 Err("a Parquet source finds the compression and the decimals in each file. Remove those options".into())
             }
             plan::Format::Parquet(_) => crate::parquet::Input::new(schema).map(Self::Parquet),
+            plan::Format::Bytes {} => Err("only Kafka has the bytes format. Read text".into()),
         }
     }
 }

@@ -59,6 +59,7 @@ impl Encoder {
             Format::JsonLines {} => Lines::Json,
             Format::Text {} => Lines::Text,
             Format::Parquet(_) => Lines::Parquet,
+            Format::Bytes {} => return Err("only Kafka has the bytes format. Write text".into()),
         };
         Ok(Self { codec, lines })
     }

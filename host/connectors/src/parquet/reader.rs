@@ -254,7 +254,14 @@ impl Reader {
         let check = |json: &[u8]| if json.len() > RAW_BYTES { Err(Flaw::new("")) } else { Ok(()) };
         _ = open.shape.write_json(&open.decoded, row, &mut raw, &check);
         let raw = String::from_utf8_lossy(&raw[..raw.len().min(RAW_BYTES)]).into_owned();
-        BadRecord { source: self.file.path.clone(), line: open.rows.start + row as u64 + 1, field, error, raw }
+        BadRecord {
+            source: self.file.path.clone(),
+            line: open.rows.start + row as u64 + 1,
+            field,
+            error,
+            raw,
+            message: None,
+        }
     }
 }
 

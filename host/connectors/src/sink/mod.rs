@@ -17,7 +17,7 @@ pub(crate) use self::partition::partition_values;
 use self::print::Print;
 use crate::encode::Encoder;
 use crate::store::OutputFolder;
-use crate::{Error, Result, SinkWriter};
+use crate::{Cancelled, Error, Result, SinkWriter};
 
 /// Lines are passed on once there are this many bytes of them.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -25,12 +25,15 @@ const DEFAULT_OPEN_FILES: u32 = 64;
 
 /// Finds what would stop the sink, before the job reads anything. Makes its folder, and leaves what is there alone.
 pub fn check_sink(spec: &plan::Sink, storage: &Storage) -> Result<()> {
+    if let SinkConnector::Kafka(topic) = &spec.connector {
+        return crate::kafka::check_sink(spec, topic, storage);
+    }
     Encoder::new(&spec.format, spec.codec).map_err(Error::Failed)?;
     packing(spec)?;
     partitioner(spec)?;
     match &spec.connector {
         SinkConnector::Files { path, .. } => files::check(&OutputFolder::new(storage, path, "check")?),
-        SinkConnector::Print {} => Ok(()),
+        SinkConnector::Print {} | SinkConnector::Kafka(_) => Ok(()),
     }
 }
 
@@ -44,10 +47,27 @@ pub struct SinkTask<'a> {
     pub subtask: u32,
     pub memory: &'a Account,
     pub printer: Printer,
+    /// The sink's id, or nothing if it has no state.
+    pub operator: &'a str,
+    pub snapshots: SinkSnapshots<'a>,
+    pub cancelled: Cancelled,
+}
+
+/// For a sink that keeps its output in checkpoint storage.
+#[derive(Clone, Copy, Default)]
+pub struct SinkSnapshots<'a> {
+    /// The folder for the files of the job's checkpoints, if it takes any.
+    pub shared: Option<&'a str>,
+    /// That of the files of the snapshot that the task starts from, and its number or 0.
+    pub restored: Option<&'a str>,
+    pub restored_number: u64,
 }
 
 pub fn sink(spec: &plan::Sink, task: SinkTask<'_>) -> Result<Box<dyn SinkWriter>> {
-    let SinkTask { storage, job_id, subtask, memory, printer } = task;
+    if let SinkConnector::Kafka(topic) = &spec.connector {
+        return crate::kafka::sink(spec, topic, task);
+    }
+    let SinkTask { storage, job_id, subtask, memory, printer, .. } = task;
     let encoder = Encoder::new(&spec.format, spec.codec).map_err(Error::Failed)?;
     let output: Box<dyn Output> = match &spec.connector {
         SinkConnector::Files { path, max_open_files, .. } => {
@@ -55,7 +75,7 @@ pub fn sink(spec: &plan::Sink, task: SinkTask<'_>) -> Result<Box<dyn SinkWriter>
             let max_open = max_open_files.unwrap_or(DEFAULT_OPEN_FILES).max(1) as usize;
             Box::new(Files::new(folder, encoder.extension(), packing(spec)?, max_open, subtask, memory)?)
         }
-        SinkConnector::Print {} => Box::new(Print::new(printer)),
+        SinkConnector::Print {} | SinkConnector::Kafka(_) => Box::new(Print::new(printer)),
     };
     let (partitioner, memory) = (partitioner(spec)?, memory.reservation());
     Ok(Box::new(LineWriter { encoder, partitioner, output, subfolder: String::new(), lines: Vec::new(), memory }))
@@ -68,7 +88,7 @@ pub fn sink(spec: &plan::Sink, task: SinkTask<'_>) -> Result<Box<dyn SinkWriter>
 pub fn sweep_sink(spec: &plan::Sink, storage: &Storage, job_id: &str, keep: &[String]) -> Result<()> {
     match &spec.connector {
         SinkConnector::Files { path, .. } => files::sweep(&OutputFolder::new(storage, path, job_id)?, keep),
-        SinkConnector::Print {} => Ok(()),
+        SinkConnector::Print {} | SinkConnector::Kafka(_) => Ok(()),
     }
 }
 

@@ -36,6 +36,9 @@ pub fn source(spec: &plan::Source, storage: &Storage) -> Result<Box<dyn Source>>
             "max-record-bytes is {limit}, but must be from 1 to {GREATEST_RECORD_LIMIT} (16 MiB)"
         )));
     }
+    if let SourceConnector::Kafka(topics) = &spec.connector {
+        return crate::kafka::source(spec, topics, limit as usize, storage);
+    }
     let format = Format::new(&spec.format, &spec.record).map_err(Error::Failed)?;
     if matches!((&format, &spec.connector), (Format::Parquet(_), SourceConnector::Stdin {})) {
         return Err(Origin::Stdin.failure(parquet::NO_PIPE));
@@ -131,7 +134,7 @@ impl FileSource {
     }
 }
 
-fn warn(message: &str) {
+pub(crate) fn warn(message: &str) {
     // A closed standard error is no reason to fail the job.
     _ = writeln!(std::io::stderr(), "warning: {message}");
 }

@@ -151,7 +151,14 @@ impl<D: Decoder> Reader<D> {
             None => *self.first_line.insert(self.count_to_first_line()?),
         };
         let raw = String::from_utf8_lossy(self.window.text(place.offset, place.length)).into_owned();
-        Ok(BadRecord { source: self.opened.origin.name().into(), line: first_line + place.lines, field, error, raw })
+        Ok(BadRecord {
+            source: self.opened.origin.name().into(),
+            line: first_line + place.lines,
+            field,
+            error,
+            raw,
+            message: None,
+        })
     }
 
     fn count_to_first_line(&self) -> Result<u64> {

@@ -180,7 +180,7 @@ fn a_named_pipe_delivers_each_line_as_it_comes() {
     assert_eq!(reader.read(10, &mut batch).unwrap(), Read::Pending);
     let mut next_lines = || loop {
         match reader.read(10, &mut batch).unwrap() {
-            Read::Pending => woken.recv_timeout(Duration::from_secs(30)).unwrap(),
+            Read::Pending | Read::Fetching | Read::Idle => woken.recv_timeout(Duration::from_secs(30)).unwrap(),
             read => break (read, rows(&Type::String, &batch.typed, batch.records)),
         }
     };

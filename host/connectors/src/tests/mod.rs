@@ -38,7 +38,16 @@ fn writer(
 ) -> crate::Result<Box<dyn crate::SinkWriter>> {
     crate::sink(
         spec,
-        crate::SinkTask { storage: storage(), job_id, subtask, memory, printer: std::sync::Arc::new(|_| {}) },
+        crate::SinkTask {
+            storage: storage(),
+            job_id,
+            subtask,
+            memory,
+            printer: std::sync::Arc::new(|_| {}),
+            operator: "",
+            snapshots: Default::default(),
+            cancelled: std::sync::Arc::new(|| false),
+        },
     )
 }
 
@@ -205,6 +214,7 @@ fn values(of: &Type, columns: Columns, count: usize) -> Vec<Value> {
 #[test]
 fn dead_letters_have_the_bad_record_type() {
     let bad = |line, field: Option<&str>| BadRecord {
+        message: None,
         source: "a.csv".into(),
         line,
         field: field.map(Into::into),

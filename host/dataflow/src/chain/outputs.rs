@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use tidemill_budget::Account;
-use tidemill_connectors::{SinkTask, SinkWriter};
+use tidemill_connectors::{SinkSnapshots, SinkTask, SinkWriter};
 use tidemill_frame::{Blobs, Column};
 use tidemill_graph::plan::Kind;
 use tidemill_protocol::Metrics;
 use tidemill_sandbox::Stream;
+use tidemill_snapshot::{Run, operator_ids};
 
 use super::{Clock, at, clocks};
 use crate::error::{Error, Result};
@@ -73,13 +74,21 @@ impl Outputs {
         let mut outputs = Vec::new();
         for &operator in &vertex.operators {
             if let Kind::Sink(sink) = &graph.job.operators[operator].kind {
-                let console = task.console.clone();
+                let (console, interrupt) = (task.console.clone(), task.control.0.interrupt.clone());
+                let id = operator_ids(&graph.job).swap_remove(operator).unwrap_or_default();
                 let host = SinkTask {
                     storage: &task.storage,
                     job_id: &task.job_id,
                     subtask: task.subtask,
                     memory: buffers,
                     printer: Arc::new(move |lines| console(Stream::Stdout, lines)),
+                    operator: &id,
+                    snapshots: SinkSnapshots {
+                        shared: task.state.shared.as_deref(),
+                        restored: task.restore.as_ref().map(|it| &*it.files),
+                        restored_number: task.restore.as_ref().map_or(0, |it| it.number),
+                    },
+                    cancelled: Arc::new(move || interrupt.is_raised()),
                 };
                 let writer = tidemill_connectors::sink(sink, host).map_err(|it| at(it, operator))?;
                 let pending =
@@ -152,12 +161,14 @@ impl Outputs {
         self.prepare(number)
     }
 
-    /// Each sink's unpublished parts, for a snapshot. From now on a failure leaves them in place.
-    pub(crate) fn hand_over_pending(&mut self) -> impl Iterator<Item = (usize, Vec<String>)> {
+    /// Each sink's unpublished parts and their files, for a snapshot. From now on a failure leaves them in place.
+    pub(crate) fn hand_over_pending(&mut self) -> impl Iterator<Item = (usize, Vec<String>, Vec<Run>)> {
         self.outputs.iter_mut().filter_map(|output| {
             let Target::Sink(sink) = &mut output.target else { return None };
             sink.unsaved = 0;
-            Some((output.operator, sink.prepared.iter().map(|(_, part)| part.clone()).collect()))
+            let parts: Vec<_> = sink.prepared.iter().map(|(_, part)| part.clone()).collect();
+            let files = parts.iter().filter_map(|part| sink.writer.file_of(part)).collect();
+            Some((output.operator, parts, files))
         })
     }
 
@@ -175,6 +186,7 @@ impl Outputs {
         self.each(|target| {
             let Target::Sink(sink) = target else { return Ok(()) };
             let parts = sink.writer.prepare()?;
+            sink.writer.passed(number);
             sink.unsaved += parts.len();
             sink.prepared.extend(parts.into_iter().map(|part| (number, part)));
             Ok(())

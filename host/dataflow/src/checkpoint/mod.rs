@@ -66,8 +66,9 @@ impl<'a> Checkpoints<'a> {
         for clock in &chain.clocks {
             parts.entry(clock.operator).or_default().watermark = Some(clock.watermark);
         }
-        for (sink, pending) in chain.outputs.hand_over_pending() {
-            parts.entry(sink).or_default().pending = pending;
+        for (sink, pending, held) in chain.outputs.hand_over_pending() {
+            let part = parts.entry(sink).or_default();
+            (part.pending, part.held) = (pending, held);
         }
         let changes = feed.snapshot(chain, parts.entry(operators[0]).or_default())?;
         if self.end.is_some() {

@@ -5,7 +5,7 @@ use std::task::Waker;
 use std::time::{Duration, Instant};
 
 use tidemill_budget::Account;
-use tidemill_connectors::{BadRecord, Read, Source, SourceBatch, Split, SplitReader};
+use tidemill_connectors::{BadRecord, Milestone, Read, Source, SourceBatch, Split, SplitReader};
 use tidemill_graph::plan::{self, OnBadRecord};
 
 use super::{Next, Progress};
@@ -67,6 +67,7 @@ impl Reader {
             return Ok(reader);
         }
         if self.open.len() >= self.max_open
+            && !self.source.is_live()
             && let Some((oldest, reader)) = self.open.pop_front()
         {
             self.splits[oldest].split = reader.remaining();
@@ -100,7 +101,9 @@ impl Reader {
 }
 
 impl super::Reader for Reader {
-    const ONE_BY_ONE: bool = true;
+    fn one_by_one(&self) -> bool {
+        !self.source.is_live()
+    }
 
     fn add(&mut self, number: usize, split: Split) -> bool {
         let watch_interval = self.source.watch_interval(&split.position);
@@ -110,6 +113,7 @@ impl super::Reader for Reader {
             Some(ended) => *ended = place,
             None => self.splits.push(place),
         }
+        self.source.expect_splits(self.splits.len());
         watch_interval.is_some()
     }
 
@@ -138,7 +142,7 @@ impl super::Reader for Reader {
 
         let place = &mut self.splits[split];
         place.records += records as u64;
-        let left = if read == Read::End { Some(0) } else { reader.remaining().size };
+        let left = if read == Read::End { Some(0) } else { reader.bytes_left() };
         let before = std::mem::replace(&mut place.split.size, left);
         chain.metrics.input_bytes = self.input_bytes;
         chain.metrics.input_bytes_read += before.zip(left).map_or(0, |(before, left)| before.saturating_sub(left));
@@ -149,6 +153,8 @@ impl super::Reader for Reader {
         let next = match read {
             Read::More => Next::More,
             Read::Pending => Next::Wait(place.watch_interval.and_then(|interval| Instant::now().checked_add(interval))),
+            Read::Fetching => Next::Fetch,
+            Read::Idle => Next::Idle,
             Read::End => Next::End,
         };
         Ok(Progress { records, next, discovered })
@@ -156,5 +162,9 @@ impl super::Reader for Reader {
 
     fn should_stay(&self, split: usize) -> bool {
         self.splits[split].records < self.splits[split].stay_until
+    }
+
+    fn hear(&mut self, milestone: Milestone) {
+        self.source.hear(milestone);
     }
 }

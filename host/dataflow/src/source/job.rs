@@ -14,7 +14,9 @@ pub(super) struct Reader {
 }
 
 impl super::Reader for Reader {
-    const ONE_BY_ONE: bool = false;
+    fn one_by_one(&self) -> bool {
+        false
+    }
 
     fn add(&mut self, number: usize, split: Split) -> bool {
         self.positions.insert(number, split.position);

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
-use tidemill_connectors::Split;
+use tidemill_connectors::{Milestone, Split};
 use tidemill_graph::plan;
 use tidemill_snapshot::{Part, SplitState};
 use tidemill_state::Delta;
@@ -39,7 +39,7 @@ pub(crate) fn of_job<'a>(task: &'a Task, chain: &mut Chain, spec: &plan::JobSour
 /// Where a source's records come from. Splits are known by small numbers, which are reused when they have ended.
 trait Reader {
     /// Whether, time aside, a split should be finished before the next is begun.
-    const ONE_BY_ONE: bool;
+    fn one_by_one(&self) -> bool;
 
     /// Returns whether the split only watches for others, and has no records of its own.
     fn add(&mut self, number: usize, split: Split) -> bool;
@@ -53,6 +53,8 @@ trait Reader {
     fn should_stay(&self, _split: usize) -> bool {
         false
     }
+
+    fn hear(&mut self, _milestone: Milestone) {}
 }
 
 struct Progress {
@@ -66,6 +68,10 @@ enum Next {
     More,
     /// Until then, or until input arrives.
     Wait(Option<Instant>),
+    /// Until input that is on its way arrives. That is not silence.
+    Fetch,
+    /// Until input arrives, and without holding time back.
+    Idle,
     End,
 }
 
@@ -104,8 +110,8 @@ impl<'a, R: Reader> Source<'a, R> {
         let readers = task.restored_head().map_or(task.readers, |restored| restored.readers).max(1);
         let mut source = Self {
             task,
+            splits: Splits::new(chain.clocks.len(), reader.one_by_one()),
             reader,
-            splits: Splits::new(chain.clocks.len(), R::ONE_BY_ONE),
             stay: None,
             rate: Rate::new(rate.map(|rate| rate / f64::from(readers))),
             pace: Pace::new(chain.clocks.first(), Box::new(|watermark| (task.events)(TaskEvent::Pace(watermark)))),
@@ -113,7 +119,7 @@ impl<'a, R: Reader> Source<'a, R> {
             arrival,
         };
         match task.restored_head() {
-            Some(restored) => restored.splits.iter().for_each(|SplitState { position, size, highest }| {
+            Some(restored) => restored.splits.iter().for_each(|SplitState { position, size, highest, .. }| {
                 source.add(Split { position: position.clone(), size: *size }, highest);
             }),
             None => task.splits.iter().for_each(|split| source.add(split.clone(), &[])),
@@ -183,9 +189,13 @@ impl<R: Reader> Feed for Source<'_, R> {
     fn snapshot(&mut self, _: &mut Chain, part: &mut Part) -> Result<Option<Delta>> {
         let state = |(number, highest): (usize, &[i64])| {
             let Split { position, size } = self.reader.remaining(number);
-            SplitState { position, size, highest: highest.to_vec() }
+            SplitState { position, size, highest: highest.to_vec(), watches: self.splits.watches(number) }
         };
         part.splits = self.splits.unfinished().map(state).collect();
         Ok(None)
+    }
+
+    fn hear(&mut self, milestone: Milestone) {
+        self.reader.hear(milestone);
     }
 }

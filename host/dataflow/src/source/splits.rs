@@ -25,6 +25,8 @@ struct Split {
     highest: Vec<i64>,
     turn: u64,
     watches: bool,
+    /// Whether it is read before all others, which might otherwise never leave it a turn.
+    goes_first: bool,
     has_been_read: bool,
     /// When it was first asked in vain. Time in which it was not asked cannot make it idle.
     silent_since: Option<Instant>,
@@ -32,7 +34,7 @@ struct Split {
 
 impl Split {
     fn rank(&self, index: usize) -> (i64, u64, usize) {
-        (self.highest.first().copied().unwrap_or(i64::MIN), self.turn, index)
+        (self.highest.first().copied().filter(|_| !self.goes_first).unwrap_or(i64::MIN), self.turn, index)
     }
 }
 
@@ -55,7 +57,8 @@ impl Splits {
         self.holding.iter_mut().zip(&highest).for_each(|(holding, &highest)| _ = holding.insert((highest, number)));
         self.turns += 1;
         let has_been_read = highest.iter().any(|&highest| highest > i64::MIN);
-        let split = Split { highest, turn: self.turns, watches, has_been_read, silent_since: None };
+        let goes_first = watches && !self.one_by_one;
+        let split = Split { highest, turn: self.turns, watches, goes_first, has_been_read, silent_since: None };
         self.ready.insert(split.rank(number));
         match self.splits.get_mut(number) {
             Some(ended) => *ended = split,
@@ -67,6 +70,10 @@ impl Splits {
     pub(super) fn unfinished(&self) -> impl Iterator<Item = (usize, &[i64])> {
         let numbers = self.ready.iter().map(|it| it.2).chain(self.waiting.iter().map(|it| it.0));
         numbers.map(|number| (number, &*self.splits[number].highest))
+    }
+
+    pub(super) fn watches(&self, split: usize) -> bool {
+        self.splits[split].watches
     }
 
     pub(super) fn have_ended(&self) -> bool {
@@ -127,7 +134,7 @@ impl Splits {
         }
         split.silent_since = match next {
             Next::Wait(_) => split.silent_since.filter(|_| !had_records).or_else(|| Some(Instant::now())),
-            Next::More | Next::End => None,
+            Next::More | Next::Fetch | Next::Idle | Next::End => None,
         };
 
         let mut until = if let Next::Wait(until) = next { until } else { None };
@@ -135,14 +142,14 @@ impl Splits {
             *highest = clock.highest;
             let silence = clock.rule.idle_after.map(|millis| Duration::from_millis(millis.max(0) as u64));
             let idle_at = split.silent_since.zip(silence).and_then(|(since, silence)| since.checked_add(silence));
-            if next != Next::End && idle_at.is_none_or(|idle_at| idle_at > Instant::now()) {
+            if !matches!(next, Next::End | Next::Idle) && idle_at.is_none_or(|idle_at| idle_at > Instant::now()) {
                 holding.insert((*highest, index));
                 until = until.into_iter().chain(idle_at).min();
             }
         }
         match next {
             Next::More => _ = self.ready.insert(split.rank(index)),
-            Next::Wait(_) => self.waiting.push((index, until)),
+            Next::Wait(_) | Next::Fetch | Next::Idle => self.waiting.push((index, until)),
             Next::End => self.free.push(index),
         }
         self.settle(clocks)
@@ -207,5 +214,15 @@ mod tests {
         assert_eq!(read(0, Some(400), Next::Wait(None)), (99, false, Some(1)));
         let (watermark, idle, _) = read(1, None, Next::Wait(None));
         assert_eq!((watermark, idle), (399, true));
+    }
+
+    #[test]
+    fn a_split_whose_records_are_on_their_way_holds_time_and_one_that_says_it_is_idle_does_not() {
+        let mut read = reading(2, Some(0));
+        read(0, Some(100), Next::More);
+        assert_eq!(read(1, None, Next::Fetch).0, i64::MIN);
+        let mut read = reading(2, None);
+        read(0, Some(100), Next::More);
+        assert_eq!(read(1, None, Next::Idle).0, 99);
     }
 }

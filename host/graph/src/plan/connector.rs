@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Codec, Type};
+use super::{Codec, KafkaSink, KafkaSource, Type};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
@@ -32,6 +32,7 @@ pub enum SourceConnector {
         skip_missing_files: bool,
     },
     Stdin {},
+    Kafka(Box<KafkaSource>),
 }
 
 impl SourceConnector {
@@ -80,6 +81,7 @@ pub enum SinkConnector {
         max_open_files: Option<u32>,
     },
     Print {},
+    Kafka(Box<KafkaSink>),
 }
 
 impl SinkConnector {
@@ -102,4 +104,6 @@ pub enum Format {
     /// A string a line. A sink writes a record that is not a string as JSON.
     Text {},
     Parquet(super::Parquet),
+    /// The whole value of a Kafka message.
+    Bytes {},
 }

@@ -2,6 +2,7 @@
 
 mod connector;
 mod formats;
+mod kafka;
 mod operator;
 mod retry;
 mod types;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub use connector::*;
 pub use formats::*;
+pub use kafka::*;
 pub use operator::*;
 pub use retry::Retry;
 pub use types::*;

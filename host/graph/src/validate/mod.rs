@@ -10,6 +10,7 @@ macro_rules! require {
     };
 }
 
+mod kafka;
 mod settings;
 mod wiring;
 

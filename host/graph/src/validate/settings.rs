@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Check, name};
+use super::{Check, kafka, name};
 use crate::plan::{
     Assigner, Codec, Contents, Kind, Sink, SinkConnector, SourceConnector, State, StateKind, Stored, Type, Window,
 };
@@ -27,6 +27,9 @@ pub fn check(kind: &Kind) -> Check {
             }
             if let SourceConnector::Files { watch_interval: Some(interval), .. } = source.connector {
                 positive("a watch interval", interval)?;
+            }
+            if let SourceConnector::Kafka(topics) = &source.connector {
+                kafka::source(topics, &source.record)?;
             }
             rate(source.rate)?;
             value_type(&source.record)
@@ -55,6 +58,9 @@ pub fn check(kind: &Kind) -> Check {
 }
 
 fn sink(sink: &Sink) -> Check {
+    if let SinkConnector::Kafka(topic) = &sink.connector {
+        return kafka::sink(topic, sink.codec);
+    }
     let SinkConnector::Files { partition_by, partition_by_time, max_open_files, .. } = &sink.connector else {
         return Ok(());
     };

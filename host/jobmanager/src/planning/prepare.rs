@@ -113,6 +113,7 @@ pub fn can_replay(graph: &JobGraph) -> bool {
     graph.job.operators.iter().all(|operator| match &operator.kind {
         Kind::Source(source) => match &source.connector {
             SourceConnector::Stdin {} => false,
+            SourceConnector::Kafka(_) => true,
             SourceConnector::Files { path, .. } => {
                 std::fs::metadata(path).ok().is_none_or(|it| it.is_file() || it.is_dir())
             }

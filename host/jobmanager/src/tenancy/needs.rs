@@ -37,10 +37,11 @@ fn need(kind: &Kind) -> Option<Need<'_>> {
         Kind::Source(source) => match &source.connector {
             SourceConnector::Files { path, .. } => Some(Need::Location(path)),
             SourceConnector::Stdin {} => Some(Need::StandardInput),
+            SourceConnector::Kafka(_) => None,
         },
         Kind::Sink(sink) => match &sink.connector {
             SinkConnector::Files { path, .. } => Some(Need::Output(path)),
-            SinkConnector::Print {} => None,
+            SinkConnector::Print {} | SinkConnector::Kafka(_) => None,
         },
         _ => None,
     }
