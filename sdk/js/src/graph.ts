@@ -48,6 +48,8 @@ export interface Definition {
   readonly kind: Record<string, unknown>;
   /** Absent for a sink, which runs in the host. */
   readonly start?: (wiring: Wiring) => Operator;
+  /** For a sink: what the host is given in place of a record. */
+  readonly convert?: (record: unknown) => unknown;
   /** The tags of the outputs from 1 on that carry dead letters, or each port's late rows. */
   readonly tags?: readonly (object | undefined)[];
   /** Whether reading any other tag makes it the next output. */

@@ -28,7 +28,18 @@ export type {
 } from "./api/functions.js";
 export { job } from "./api/job.js";
 export type { Env, Job } from "./api/job.js";
+export { Kafka } from "./api/kafka.js";
+export type {
+  KafkaOptions,
+  KafkaReadOptions,
+  KafkaSink,
+  KafkaSource,
+  KafkaTopic,
+  KafkaWriteOptions,
+  Topics,
+} from "./api/kafka.js";
 export type { BroadcastConnected, Joined, KeyedConnected, KeyedStream } from "./api/keyed.js";
+export type { Message, NewMessage } from "./api/message.js";
 export { Next } from "./api/source.js";
 export type { Source } from "./api/source.js";
 export { Ttl } from "./api/state.js";

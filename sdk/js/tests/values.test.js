@@ -89,7 +89,7 @@ test("records that the host or a refinement refuses become dead letters", async 
     { id: 4, amount: 2 },
   ]);
   const [refined, unparsed] = records("bad").toSorted((a, b) => a.line - b.line);
-  assert.deepEqual(refined, { source: input, line: 3, field: "amount", error: "it must be positive", raw: "2,-1" });
+  assert.deepEqual(refined, { source: input, line: 3, field: "amount", error: "it must be positive", raw: "2,-1", message: null });
   assert.deepEqual([unparsed.line, unparsed.field], [4, "id"]);
 });
 

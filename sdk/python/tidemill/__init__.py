@@ -14,7 +14,9 @@ from ._functions import (
     SideOutput,
     Timer,
 )
+from ._kafka import Kafka
 from ._keyed import BroadcastConnected, Joined, KeyedConnected, KeyedStream, WindowedStream
+from ._message import Message
 from ._state import BroadcastState, ListState, MapState, OperatorState, Ttl, ValueState
 from ._stream import Connected, Sink, Stream
 from ._time import Duration, Time, to_datetime, to_millis
@@ -42,6 +44,7 @@ __all__ = [
     "Files",
     "Function",
     "Joined",
+    "Kafka",
     "KeyedCoProcess",
     "KeyedConnected",
     "KeyedContext",
@@ -49,6 +52,7 @@ __all__ = [
     "KeyedStream",
     "ListState",
     "MapState",
+    "Message",
     "OperatorState",
     "Print",
     "Readable",

@@ -1,12 +1,13 @@
 """Sources and sinks that run in the host."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias, TypeVar, overload
 
 from ._codecs.shapes import Shape, describe, shape_of
 from ._functions import SideOutput
+from ._message import Message
 from ._time import Duration, span
 
 if TYPE_CHECKING:
@@ -28,6 +29,8 @@ class BadRecord:
     field: str | None
     error: str
     raw: str
+    message: Message[bytes] | None
+    """The whole of it, if it came from Kafka. `source` is then its topic, and `line` its offset."""
 
 
 class Readable(Generic[T]):
@@ -69,6 +72,9 @@ class Writable:
 
     def __init__(self, connector: dict[str, Any], form: dict[str, Any]) -> None:
         self._sink = {"connector": connector, "format": form, "codec": "json"}
+
+    def _check(self, records: Sequence[Any]) -> None:
+        """Refuses records that the host would mistake for others."""
 
     def _needs_type(self, hint: Any) -> None:
         """For output that has types of its own. Without a `hint`, the records' type is the stream's."""

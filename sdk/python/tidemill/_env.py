@@ -86,7 +86,7 @@ class Env:
         return other
 
     def read(self, connector: Readable[T]) -> Stream[T]:
-        """The records of files or standard input."""
+        """The records of files, Kafka or standard input."""
         if not isinstance(connector, Readable):
             raise TypeError("read takes a connector with the records' type, such as Files.csv(path, Row)")
         shape = shape_of(connector._hint, strict=True)

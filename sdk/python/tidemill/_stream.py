@@ -192,7 +192,8 @@ class Stream(_Settings, Generic[T_co]):
     def write(self, connector: Writable) -> Sink:
         if not isinstance(connector, Writable):
             raise TypeError("write takes a connector without a record type, such as Files.csv(folder)")
-        return Sink(self._job.add("write", self._edges, "sink", connector._sink_plan(self._shape), "sink"))
+        options = connector._sink_plan(self._shape)
+        return Sink(self._job.add("write", self._edges, "sink", options, "sink", check=connector._check))
 
     def print(self) -> Sink:
         """Prints a string as it is, and any other record as JSON."""

@@ -4,6 +4,7 @@ import { checkOptions } from "../graph.js";
 import { checkSchema, describe, Schema, t, writtenType, type Infer } from "../schema.js";
 import { checkOptionalDuration, type Duration } from "../time.js";
 import type { SideOutput } from "./functions.js";
+import { messageOf } from "./message.js";
 
 export const BAD_RECORD = t.record({
   source: t.string(),
@@ -11,6 +12,8 @@ export const BAD_RECORD = t.record({
   field: t.string().optional(),
   error: t.string(),
   raw: t.string(),
+  /** The whole of it, if it came from Kafka. `source` is then its topic, and `line` its offset. */
+  message: messageOf(t.bytes()).optional(),
 });
 
 export type BadRecord = Infer<typeof BAD_RECORD>;
@@ -69,17 +72,37 @@ export interface Readable<T> {
 export interface Writable {
   /** @internal */
   sink(streamType?: Schema): Record<string, unknown>;
+  /** @internal */
+  readonly convert?: (record: unknown) => unknown;
 }
 
 type Options = CsvOptions & FileReadOptions & WriteOptions & ParquetWriteOptions;
 type Format = "csv" | "json-lines" | "text" | "parquet";
 type Place = { path: string } | "stdin" | "print";
 
-const READ_OPTIONS = ["rate", "maxRecordBytes", "skipBadRecords", "deadLettersTo"];
+export const READ_OPTIONS = ["rate", "maxRecordBytes", "skipBadRecords", "deadLettersTo"];
 const FILE_READ_OPTIONS = [...READ_OPTIONS, "watch", "skipMissingFiles"];
 const FOLDER_OPTIONS = ["partitionBy", "partitionByTime", "maxOpenFiles"];
 const WRITE_OPTIONS = ["gzip", ...FOLDER_OPTIONS];
 const PARQUET_WRITE_OPTIONS = ["compression", "decimals", ...FOLDER_OPTIONS];
+
+export function sourcePlan(
+  connector: object,
+  format: unknown,
+  type: Schema,
+  { rate, maxRecordBytes, skipBadRecords, deadLettersTo }: ReadOptions,
+): { kind: Record<string, unknown>; tags: object[] } {
+  if (skipBadRecords && deadLettersTo) throw new TypeError("give skipBadRecords or deadLettersTo, not both");
+  const source = {
+    connector,
+    format,
+    type: describe(type),
+    "on-bad-record": deadLettersTo ? "dead-letter" : skipBadRecords ? "skip" : "fail",
+    "max-record-bytes": maxRecordBytes,
+    rate,
+  };
+  return { kind: { source }, tags: deadLettersTo ? [deadLettersTo] : [] };
+}
 
 class Connector<T> implements Readable<T>, Writable {
   private readonly schema: Schema<T> | undefined;
@@ -107,18 +130,11 @@ class Connector<T> implements Readable<T>, Writable {
   source(): { kind: Record<string, unknown>; tags: object[] } {
     if (this.place === "print") throw new TypeError("Print cannot be read: use Files or Stdin");
     const known = this.place === "stdin" ? READ_OPTIONS : FILE_READ_OPTIONS;
-    const { rate, maxRecordBytes, skipBadRecords, deadLettersTo, watch, skipMissingFiles } = this.checked(known);
-    if (skipBadRecords && deadLettersTo) throw new TypeError("give skipBadRecords or deadLettersTo, not both");
-    const files = { "watch-interval": checkOptionalDuration(watch, "watch"), "skip-missing-files": skipMissingFiles };
-    const source = {
-      connector: this.place === "stdin" ? { stdin: {} } : { files: { ...this.place, ...files } },
-      format: this.formatPlan(),
-      type: describe(this.type),
-      "on-bad-record": deadLettersTo ? "dead-letter" : skipBadRecords ? "skip" : "fail",
-      "max-record-bytes": maxRecordBytes,
-      rate,
-    };
-    return { kind: { source }, tags: deadLettersTo ? [deadLettersTo] : [] };
+    const options = this.checked(known);
+    const watch = checkOptionalDuration(options.watch, "watch");
+    const files = { "watch-interval": watch, "skip-missing-files": options.skipMissingFiles };
+    const connector = this.place === "stdin" ? { stdin: {} } : { files: { ...this.place, ...files } };
+    return sourcePlan(connector, this.formatPlan(), this.type, options);
   }
 
   sink(streamType?: Schema): Record<string, unknown> {

@@ -199,7 +199,8 @@ export class Stream<T> extends Configurable {
 
   write(connector: Writable): Sink {
     if (typeof connector?.sink !== "function") throw new TypeError("write takes a sink such as Files.text(folder)");
-    return new Sink(new Node(this.flow.job, "write", [this.flow], { kind: connector.sink(this.flow.type) }));
+    const definition = { kind: connector.sink(this.flow.type), convert: connector.convert };
+    return new Sink(new Node(this.flow.job, "write", [this.flow], definition));
   }
 
   /** A line for each record: a string as it is, and anything else as JSON. */

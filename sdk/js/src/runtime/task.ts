@@ -194,7 +194,9 @@ export class Task {
     const encodeKey = keyEncoder(key?.type);
     const isSink = target.definition.start === undefined;
     const isTyped = (target.definition.kind.sink as { type?: unknown } | undefined)?.type !== undefined;
-    const encode = isTyped ? encodeForTypedSink : isSink ? encodeForSink : portCodec(target, port).encode;
+    const asItIs = isTyped ? encodeForTypedSink : isSink ? encodeForSink : portCodec(target, port).encode;
+    const { convert } = target.definition;
+    const encode = convert === undefined ? asItIs : (record: unknown) => asItIs(convert(record));
     const ending = isSink || target.definition.storesRows ? "" : ",";
     const sendRow: Emit = (record, time) => {
       try {

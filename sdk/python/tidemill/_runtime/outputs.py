@@ -26,6 +26,7 @@ class Output:
         self._encode: Callable[[Sequence[Any]], list[bytes]] = text.encode if self._to_sink else wire.encode
         if self._to_sink and "type" in target.options:
             self._encode = lambda values: text.encode(values, typed=True)
+        self._check: Callable[[Sequence[Any]], None] | None = target.parts.get("check")
         if "codecs" in target.parts:
             self._encode = target.parts["codecs"][edge.port].encode_all
 
@@ -37,6 +38,8 @@ class Output:
         self.send(values, times, marks, self.keys_of(values))
 
     def send(self, values: Sequence[Any], times: Sequence[int], marks: Sequence[int], keys: Sequence[bytes]) -> None:
+        if self._check:
+            self._check(values)
         blobs = self._encode(values)
         for cut in frames.cuts(self.batch, keys, blobs):
             stamps = _times(times[cut]), b"" if self._to_sink else _times(marks[cut])

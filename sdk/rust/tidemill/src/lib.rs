@@ -23,6 +23,7 @@
 #![cfg_attr(not(target_family = "wasm"), allow(dead_code))]
 
 mod api;
+mod bytes;
 mod codec;
 #[doc(hidden)]
 mod entry;
@@ -44,9 +45,11 @@ pub use api::context::{BroadcastContext, Context, KeyedContext, SideOutput};
 pub use api::env::Env;
 pub use api::functions::{Aggregate, BroadcastProcess, Function, KeyedCoProcess, KeyedProcess, Next, Source};
 pub use api::join::Join;
+pub use api::kafka::{Kafka, Message, Offset, Topics};
 pub use api::keyed::{BroadcastStreams, ConnectedKeyedStreams, KeyedStream};
 pub use api::stream::{ConnectedStreams, Sink, Stream};
 pub use api::window::{Assigner, Count, EndOfInput, Session, Sliding, Tumbling, Window, Windowed, WindowedStream};
+pub use bytes::Bytes;
 pub use operators::rows::Rows;
 pub use state::{
     BroadcastState, ExpiringStates, ListState, MapState, OperatorState, OperatorStates, States, Ttl, ValueState,

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::codec::trace::Type;
 use crate::codec::{stored, written};
-use crate::{Millis, Record, SideOutput};
+use crate::{Bytes, Message, Millis, Record, SideOutput};
 
 /// Files, to read or write.
 ///
@@ -33,13 +33,22 @@ impl Readable for Stdin {}
 impl Writable for Files {}
 impl Writable for Print {}
 
-mod sealed {
+pub(super) mod sealed {
     pub trait Kind {
         const NAME: &str;
+        /// The members of its place that only a source has, and those that only a sink has.
+        const SOURCE_OPTIONS: &[&str] = &[];
+        const SINK_OPTIONS: &[&str] = &[];
+
+        fn sink_place(place: serde_json::Value) -> serde_json::Value {
+            place
+        }
     }
 
     impl Kind for super::Files {
         const NAME: &str = "files";
+        const SOURCE_OPTIONS: &[&str] = &["watch-interval", "skip-missing-files"];
+        const SINK_OPTIONS: &[&str] = &["partition-by", "partition-by-time", "max-open-files"];
     }
 
     impl Kind for super::Stdin {
@@ -100,10 +109,11 @@ pub enum Compression {
     Zstd,
 }
 
-/// Where records of the type `T` are read or written, and how. [`Files`], [`Stdin`] and [`Print`] make one.
+/// Where records of the type `T` are read or written, and how. [`Files`], [`Stdin`], [`Print`] and
+/// [`Kafka`](crate::Kafka) make one.
 #[must_use]
 pub struct Connector<T, Kind> {
-    place: Value,
+    pub(super) place: Value,
     format: &'static str,
     format_options: Value,
     /// Members that only a source's plan has.
@@ -116,9 +126,9 @@ pub struct Connector<T, Kind> {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct BadRecord {
-    /// The file or stream that it came from.
+    /// The file, stream or topic that it came from.
     pub source: String,
-    /// Its line, from 1.
+    /// Its line, from 1, or its offset.
     pub line: u64,
     /// The field at fault, if it was one.
     pub field: Option<String>,
@@ -126,11 +136,18 @@ pub struct BadRecord {
     pub error: String,
     /// Its text.
     pub raw: String,
+    /// The whole of it, if it came from Kafka.
+    pub message: Option<Message<Bytes>>,
 }
 
 impl<T: Record, Kind: sealed::Kind> Connector<T, Kind> {
     pub(crate) fn new(place: Value, format: &'static str) -> Self {
         Self { place, format, format_options: json!({}), reading: json!({}), dead_letters: None, records: PhantomData }
+    }
+
+    pub(super) fn retyped<U>(self) -> Connector<U, Kind> {
+        let Self { place, format, format_options, reading, dead_letters, .. } = self;
+        Connector { place, format, format_options, reading, dead_letters, records: PhantomData }
     }
 
     /// The character between CSV fields. By default a source finds it in the header, and a sink writes commas.
@@ -176,7 +193,7 @@ impl<T: Record, Kind: sealed::Kind> Connector<T, Kind> {
     #[track_caller]
     pub(crate) fn source_plan(self, record: &Type) -> Value {
         assert!(self.place.get("gzip").is_none(), "`gzip` is for sinks: a source unpacks any file named *.gz");
-        self.refuse(&["partition-by", "partition-by-time", "max-open-files"], "sinks");
+        self.refuse(Kind::SINK_OPTIONS, "sinks");
         let mut plan = self.reading;
         plan["connector"] = json!({Kind::NAME: self.place});
         plan["format"] = json!({self.format: self.format_options});
@@ -188,13 +205,15 @@ impl<T: Record, Kind: sealed::Kind> Connector<T, Kind> {
     #[track_caller]
     pub(crate) fn sink_plan(self) -> (Value, fn(&T, &mut Vec<u8>)) {
         assert!(self.reading == json!({}), "a sink was given options that only a source has: {}", self.reading);
-        self.refuse(&["watch-interval", "skip-missing-files"], "sources");
+        self.refuse(Kind::SOURCE_OPTIONS, "sources");
         let (codec, encode): (_, fn(&T, &mut Vec<u8>)) = match self.format {
+            _ if self.place.get("messages").is_some() => ("json", stored::encode_json),
             "csv" | "parquet" | "avro" => ("msgpack", stored::encode),
             "text" if TypeId::of::<T>() == TypeId::of::<String>() => ("text", stored::encode_text),
             _ => ("json", stored::encode_json),
         };
-        let (connector, format) = (json!({Kind::NAME: self.place}), json!({self.format: self.format_options}));
+        let place = Kind::sink_place(self.place.clone());
+        let (connector, format) = (json!({Kind::NAME: place}), json!({self.format: self.format_options}));
         let mut sink = json!({"connector": connector, "format": format, "codec": codec});
         if self.is_typed() {
             sink["type"] = written::type_of::<T>();

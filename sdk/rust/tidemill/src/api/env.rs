@@ -60,7 +60,7 @@ impl Env {
         self
     }
 
-    /// Reads [`Files`](crate::Files) or [`Stdin`](crate::Stdin).
+    /// Reads [`Files`](crate::Files), [`Kafka`](crate::Kafka) or [`Stdin`](crate::Stdin).
     #[track_caller]
     pub fn read<T: Record>(&self, from: Connector<T, impl Readable>) -> Stream<T> {
         let new = self.job.new_operator();

@@ -6,6 +6,7 @@ mod edges;
 pub mod env;
 pub mod functions;
 pub mod join;
+pub mod kafka;
 pub mod keyed;
 pub mod stream;
 pub mod window;

@@ -128,7 +128,7 @@ impl<T: Record> Stream<T> {
         Stream { job: self.job.clone(), taps }
     }
 
-    /// Writes the records to [`Files`](crate::Files) or [`Print`].
+    /// Writes the records to [`Files`](crate::Files), [`Kafka`](crate::Kafka) or [`Print`].
     #[track_caller]
     pub fn write(&self, to: Connector<T, impl Writable>) -> Sink {
         let (kind, encode) = to.sink_plan();

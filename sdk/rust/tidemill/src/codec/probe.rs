@@ -175,6 +175,7 @@ impl<'de> Deserializer<'de> for Probe<'_> {
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, Stop> {
         match name {
             Timestamp::NAME => self.found(Shape::Leaf(Type::Timestamp)),
+            crate::Bytes::NAME => self.found(Shape::Leaf(Type::Bytes)),
             _ if self.wrappers == MAX_WRAPPERS => self.deserialize_any(visitor),
             _ => visitor.visit_newtype_struct(Self { wrappers: self.wrappers + 1, ..self }),
         }
