@@ -27,6 +27,12 @@ def tidemill(language: str, example: str, source: Path, *args: str) -> Contender
 
 def flink(main_class: str, source: Path, *args: str) -> Contender:
     """One of the Java jobs in bench/flink, on a cluster inside its own JVM."""
+    java = flink_java(main_class)
+    return Contender("Flink 2.3.0", lambda output: [*java, PARALLELISM, source, output, *args])
+
+
+def flink_java(main_class: str) -> Command:
+    """The command for one of those jobs, without its arguments."""
     project = CHECKOUT / "bench/flink"
 
     def build(folder: Path) -> None:
@@ -35,8 +41,7 @@ def flink(main_class: str, source: Path, *args: str) -> Contender:
         call(["mvn", "--batch-mode", "--quiet", "compile", "dependency:copy-dependencies"], cwd=folder)
 
     built = prepared("flink", [project / "pom.xml", *project.glob("src/**/*.java")], build) / "target"
-    java = ("java", *_JVM_OPTIONS, "-cp", f"{built}/classes:{built}/dependency/*", f"bench.{main_class}")
-    return Contender("Flink 2.3.0", lambda output: [*java, PARALLELISM, source, output, *args])
+    return ("java", *_JVM_OPTIONS, "-cp", f"{built}/classes:{built}/dependency/*", f"bench.{main_class}")
 
 
 def pyflink(script: str, source: Path, *args: str) -> Contender:
