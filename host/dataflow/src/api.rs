@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tidemill_budget::Budget;
+use tidemill_budget::cpu::Share;
 use tidemill_connectors::Split;
 use tidemill_protocol::Metrics;
 use tidemill_sandbox::{Console, Package};
@@ -39,6 +40,7 @@ pub struct Task {
     pub storage: Storage,
     /// The slot's.
     pub budget: Budget,
+    pub cpu: Share,
     pub control: TaskControl,
     /// Is called on the task's threads, and must not block.
     pub events: Arc<dyn Fn(TaskEvent) + Send + Sync>,
@@ -146,6 +148,6 @@ impl TaskControl {
     }
 
     pub fn metrics(&self) -> Metrics {
-        *self.0.metrics.lock()
+        self.0.gauges.read()
     }
 }

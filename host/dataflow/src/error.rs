@@ -50,7 +50,7 @@ impl From<Malformed> for Error {
 
 impl From<OverBudget> for Error {
     fn from(error: OverBudget) -> Self {
-        Self::Failed { operator: None, message: error.to_string(), over_budget: true }
+        Self::Failed { operator: None, message: error.to_string(), over_budget: !error.on_disk }
     }
 }
 
@@ -96,6 +96,11 @@ impl From<tidemill_sandbox::Error> for Error {
                     (operator.map(|index| index as usize), matches!(error, OverBudget { .. }));
                 Self::Failed { operator, message: error.to_string(), over_budget }
             }
+            Stalled { operator, .. } => Self::Failed {
+                operator: operator.map(|index| index as usize),
+                message: error.to_string(),
+                over_budget: false,
+            },
             Package(_) | MainTooSlow(_) => Self::failed(error),
         }
     }

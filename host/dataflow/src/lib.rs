@@ -6,6 +6,7 @@ mod chain;
 mod checkpoint;
 mod error;
 mod exchange;
+mod gauges;
 mod input;
 mod mailbox;
 mod operators;

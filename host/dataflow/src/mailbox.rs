@@ -5,11 +5,12 @@ use std::task::Wake;
 use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex};
-use tidemill_protocol::Metrics;
+use tidemill_budget::cpu;
 use tidemill_sandbox::Interrupt;
 
 use crate::CheckpointOrder;
 use crate::error::{Error, Result};
+use crate::gauges::{Doing, Gauges};
 
 #[derive(Default)]
 pub(crate) struct Mailbox {
@@ -19,7 +20,7 @@ pub(crate) struct Mailbox {
     woken: Mutex<bool>,
     wakeup: Condvar,
     pub(crate) interrupt: Interrupt,
-    pub(crate) metrics: Mutex<Metrics>,
+    pub(crate) gauges: Gauges,
 }
 
 #[derive(Clone, Debug)]
@@ -54,6 +55,7 @@ impl Mailbox {
 
     pub(crate) fn cancel(&self) {
         self.interrupt.raise();
+        self.gauges.cpu.release();
         self.notify();
     }
 
@@ -70,19 +72,42 @@ impl Mailbox {
     }
 
     pub(crate) fn orders(&self) -> Result<Orders> {
-        self.check_cancelled()?;
+        self.give_way()?;
         Ok(self.orders.lock().clone())
     }
 
     /// Returns at once if anything has happened since it last returned.
     pub(crate) fn wait(&self, deadline: Option<Instant>) -> Result<()> {
+        self.wait_while(Doing::WaitingForInput, deadline)
+    }
+
+    /// As [`Self::wait`], but the time counts as backpressure.
+    pub(crate) fn wait_for_room(&self, deadline: Option<Instant>) -> Result<()> {
+        self.wait_while(Doing::WaitingForRoom, deadline)
+    }
+
+    /// For long stretches of work in the host: waits if the slot has had its share of the CPU.
+    pub(crate) fn give_way(&self) -> Result<()> {
+        cpu::take_turn();
+        self.check_cancelled()
+    }
+
+    fn wait_while(&self, doing: Doing, deadline: Option<Instant>) -> Result<()> {
         self.check_cancelled()?;
-        let mut woken = self.woken.lock();
-        match deadline {
-            Some(deadline) => _ = self.wakeup.wait_while_until(&mut woken, |woken| !*woken, deadline),
-            None => self.wakeup.wait_while(&mut woken, |woken| !*woken),
+        if std::mem::take(&mut *self.woken.lock()) {
+            return self.give_way();
         }
-        *woken = false;
+        cpu::away(|| {
+            self.gauges.turn_to(Some(doing));
+            let mut woken = self.woken.lock();
+            match deadline {
+                Some(deadline) => _ = self.wakeup.wait_while_until(&mut woken, |woken| !*woken, deadline),
+                None => self.wakeup.wait_while(&mut woken, |woken| !*woken),
+            }
+            *woken = false;
+            drop(woken);
+            self.gauges.turn_to(Some(Doing::Work));
+        });
         self.check_cancelled()
     }
 

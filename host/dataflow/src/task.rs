@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use tidemill_budget::cpu;
 use tidemill_connectors::Milestone;
 use tidemill_graph::Vertex;
 use tidemill_graph::plan::Kind;
@@ -12,10 +13,16 @@ use tidemill_state::{BackendKind, Delta};
 use crate::chain::Chain;
 use crate::checkpoint::Checkpoints;
 use crate::error::{Error, Result, catch_panic};
+use crate::gauges::Doing;
 use crate::input::Input;
 use crate::mailbox::Orders;
 use crate::operators::{IntervalJoin, LoneSink, Process, Unkeyed, Windows};
 use crate::{CheckpointOrder, Task, TaskError, TaskEvent, source};
+
+/// The part of a thread's stack that the host's code touches, and the task's small structures.
+const THREAD_BYTES: usize = 128 << 10;
+/// For each end of a channel, without its batches.
+const CHANNEL_BYTES: usize = 256;
 
 /// What gives a chain its records: a source, or other tasks by way of the chain's head.
 pub(crate) trait Feed {
@@ -37,8 +44,13 @@ pub(crate) enum Step {
 }
 
 /// Runs the task on this thread until it has finished, has failed or is cancelled.
-pub fn run(task: Task) -> std::result::Result<(), TaskError> {
-    catch_panic(|| live(&task)).map_err(|error| match error {
+pub fn run(mut task: Task) -> std::result::Result<(), TaskError> {
+    let gauges = &task.control.0.gauges;
+    task.budget = task.budget.tallied(&gauges.memory);
+    gauges.turn_to(Some(Doing::Work));
+    let outcome = cpu::run(&task.cpu, &gauges.cpu, || catch_panic(|| live(&task)));
+    gauges.turn_to(None);
+    outcome.map_err(|error| match error {
         Error::Cancelled => TaskError::Cancelled,
         Error::Failed { operator, message, over_budget } => {
             let has_keys = task.exchange.graph().job.operators.iter().any(|operator| operator.kind.is_keyed());
@@ -67,10 +79,22 @@ fn culprit(task: &Task, operator: Option<usize>) -> String {
 }
 
 fn live(task: &Task) -> Result<()> {
+    let _overhead = task.budget.account("the threads and channels of its tasks").reserve(overhead(task))?;
     let mut chain = Chain::open(task)?;
     let outcome = work(task, &mut chain);
     chain.publish_metrics();
     outcome
+}
+
+/// What the task takes before it has done anything, so that a job cannot outgrow its slot by having very many.
+fn overhead(task: &Task) -> usize {
+    let graph = task.exchange.graph();
+    let sending = graph.edges.iter().filter(|edge| edge.from == task.vertex).map(|edge| {
+        graph.receivers(edge, task.subtask).len() * CHANNEL_BYTES + graph.max_parallelism as usize * size_of::<u32>()
+    });
+    let receiving = graph.edges.iter().filter(|edge| edge.to == task.vertex);
+    let receiving = receiving.map(|edge| graph.senders(edge, task.subtask).len() * CHANNEL_BYTES);
+    THREAD_BYTES + sending.chain(receiving).sum::<usize>()
 }
 
 fn work(task: &Task, chain: &mut Chain) -> Result<()> {

@@ -28,6 +28,12 @@ impl<'a> Blobs<'a> {
         self.ends.is_empty()
     }
 
+    /// Of all the blobs together.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.len().checked_sub(1).map_or(0, |last| self.ends.at(last) as usize)
+    }
+
     /// Panics if there is no such blob.
     #[inline]
     pub fn at(&self, index: usize) -> &'a [u8] {

@@ -6,15 +6,25 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::SystemTime;
+use std::sync::Arc;
+use std::sync::mpsc::channel;
+use std::thread;
+use std::time::{Duration, SystemTime};
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use wasmtime::{Config, Engine};
+use rustix::process::{Pid, Resource, Rlimit, getpriority_process, getrlimit, setpriority_process, setrlimit};
+use tidemill_budget::cpu::Scheduler;
+use tokio::sync::Semaphore;
+use wasmtime::Engine;
 
-use crate::Error;
+use crate::verdict::shortened;
+use crate::{Error, engine};
 
 const CPU_SECONDS: u64 = 600;
 const MEMORY_BYTES: u64 = 4 << 30;
+const CODE_BYTES: usize = 512 << 20;
+const AT_ONCE: usize = 2;
+/// Added to the compiler's nice value while jobs run. Beside a busy task it then gets a quarter of a core.
+const YIELDING: i32 = 5;
 /// The code used longest ago is removed when the cache holds more.
 const CACHE_BYTES: u64 = 4 << 30;
 const CODE_EXTENSION: &str = "cwasm";
@@ -26,13 +36,6 @@ pub struct Compiler {
     pub args: Vec<OsString>,
 }
 
-pub(crate) fn engine() -> Result<Engine, Error> {
-    let mut config = Config::new();
-    // Nothing unwinds through a guest, and registering its tables slows each load.
-    config.epoch_interruption(true).native_unwind_info(cfg!(windows));
-    Engine::new(&config).map_err(|error| Error::Package(format!("this machine cannot run WebAssembly: {error:#}")))
-}
-
 /// The child's side: reads a component from standard input and writes its code to standard output.
 pub fn compile_in_this_process() -> anyhow::Result<()> {
     for (resource, cap) in [(Resource::Cpu, CPU_SECONDS), (Resource::Data, MEMORY_BYTES)] {
@@ -41,7 +44,8 @@ pub fn compile_in_this_process() -> anyhow::Result<()> {
     }
     let mut component = Vec::new();
     io::stdin().read_to_end(&mut component)?;
-    let code = engine()?.precompile_component(&component).map_err(|error| anyhow::anyhow!("{error:#}"))?;
+    let code = engine::new()?.precompile_component(&component).map_err(|error| anyhow::anyhow!("{error:#}"))?;
+    anyhow::ensure!(code.len() <= CODE_BYTES, "its machine code is over {} MiB", CODE_BYTES >> 20);
     let mut output = io::stdout().lock();
     output.write_all(&code)?;
     Ok(output.flush()?)
@@ -52,13 +56,22 @@ pub(crate) struct CodeCache {
     compiler: Compiler,
     /// Stands for the wasmtime version, its settings and the CPU.
     engine_id: u64,
+    timeout: Duration,
+    places: Semaphore,
+    scheduler: Arc<Scheduler>,
 }
 
 impl CodeCache {
-    pub(crate) fn new(folder: PathBuf, compiler: Compiler, engine: &Engine) -> Self {
+    pub(crate) fn new(
+        folder: PathBuf,
+        compiler: Compiler,
+        engine: &Engine,
+        timeout: Duration,
+        scheduler: Arc<Scheduler>,
+    ) -> Self {
         let mut hasher = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut hasher);
-        Self { folder, compiler, engine_id: hasher.finish() }
+        Self { folder, compiler, engine_id: hasher.finish(), timeout, places: Semaphore::new(AT_ONCE), scheduler }
     }
 
     /// The file that holds the component's code. Calls `on_miss` if that will take a while.
@@ -92,6 +105,7 @@ impl CodeCache {
     }
 
     fn compile(&self, path: &Path, component: &[u8]) -> io::Result<Option<String>> {
+        let _place = futures::executor::block_on(self.places.acquire());
         let code = tempfile::NamedTempFile::new_in(&self.folder)?;
         let mut child = Command::new(&self.compiler.program)
             .args(&self.compiler.args)
@@ -100,19 +114,39 @@ impl CodeCache {
             .stdout(code.reopen()?)
             .stderr(Stdio::piped())
             .spawn()?;
-        if let Some(mut input) = child.stdin.take() {
-            // If the child has died, its status says why.
-            _ = input.write_all(component);
+        if self.scheduler.is_in_use() {
+            // Its threads inherit this, since it starts them only once it has its input. Failure costs only fairness.
+            let child = Some(Pid::from_child(&child));
+            _ = getpriority_process(child).and_then(|nice| setpriority_process(child, nice + YIELDING));
         }
-        let output = child.wait_with_output()?;
-        if output.status.code().is_none() {
+        let (input, errors, (done, has_ended)) = (child.stdin.take(), child.stderr.take(), channel());
+        let complaint = thread::scope(|scope| {
+            let converse = move || {
+                // If the child has died, its status says why.
+                _ = input.map(|mut input| input.write_all(component));
+                _ = done.send(errors.and_then(|errors| io::read_to_string(errors).ok()).unwrap_or_default());
+            };
+            let started = thread::Builder::new().name("compile".into()).spawn_scoped(scope, converse);
+            let complaint = started.map(|_| has_ended.recv_timeout(self.timeout).ok());
+            if !matches!(complaint, Ok(Some(_))) {
+                _ = child.kill();
+            }
+            complaint
+        });
+        let status = child.wait()?;
+        let Some(complaint) = complaint? else {
+            return Ok(Some(format!(
+                "it took over {:?}. Make it smaller, or raise sandbox.compile-timeout",
+                self.timeout
+            )));
+        };
+        if status.code().is_none() {
             let gib = MEMORY_BYTES >> 30;
             let limits = format!("It may take {CPU_SECONDS} CPU-seconds and {gib} GiB; make the job smaller");
-            return Ok(Some(format!("the compiler was stopped ({}). {limits}", output.status)));
+            return Ok(Some(format!("the compiler was stopped ({}). {limits}", status)));
         }
-        if !output.status.success() {
-            let complaint = String::from_utf8_lossy(&output.stderr);
-            return Ok(Some(format!("{}. Build it again with `tidemill build`", complaint.trim())));
+        if !status.success() {
+            return Ok(Some(format!("{}. Build it again with `tidemill build`", shortened(complaint.trim()))));
         }
         code.as_file().sync_all()?;
         code.persist(path)?;

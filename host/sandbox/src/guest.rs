@@ -1,29 +1,28 @@
 //! One instance of a job, and the calls into and out of it.
 
-use std::future::poll_fn;
-use std::pin::pin;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::task::Poll;
+use std::time::Duration;
 
-use futures::task::AtomicWaker;
-use tidemill_budget::Account;
-use wasmtime::{Store, Trap, UpdateDeadline, WasmBacktrace, format_err};
-use wasmtime_wasi::{I32Exit, ResourceTable, WasiCtx, WasiCtxView, WasiView};
+use tidemill_budget::{Account, Reservation, cpu};
+use wasmtime::component::{Linker, WasmList};
+use wasmtime::{Store, StoreContextMut, UpdateDeadline, format_err};
+use wasmtime_wasi::{ResourceTable, WasiCtx, WasiCtxView, WasiView};
 
 use crate::bindings::Job;
 use crate::bindings::exports::tidemill::job::guest::Refusal;
 use crate::bindings::tidemill::job::host::{Host, Payload};
 use crate::console::Lines;
+use crate::engine::GUEST_STACK;
 use crate::limits::Limiter;
-use crate::{Console, Error, Package, Stream};
+use crate::verdict::{describe, shortened};
+use crate::watchdog::Watchdog;
+use crate::{Console, Error, Interrupt, Package, Stream};
 
 const MAX_FRAME: usize = 32 << 20;
-const MAX_MESSAGE: usize = 16 << 10;
-const MAX_WASI_HANDLES: usize = 4096;
+const MAX_HANDLES: usize = 1024;
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
-const FRAMES_SHOWN: usize = 8;
+const WHEREABOUTS: &str = "tidemill:job/whereabouts@1.0.0";
 
 pub type ImportResult<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -55,33 +54,31 @@ pub enum Planned {
     Help(String),
 }
 
-/// Stops a guest from another thread, whether it computes or sleeps. Clones share it.
-#[derive(Clone, Debug, Default)]
-pub struct Interrupt(Arc<(AtomicBool, AtomicWaker)>);
-
-impl Interrupt {
-    pub fn raise(&self) {
-        self.0.0.store(true, SeqCst);
-        self.0.1.wake();
-    }
-
-    pub fn is_raised(&self) -> bool {
-        self.0.0.load(SeqCst)
-    }
-}
-
 /// After an error it can only be dropped.
 pub struct Guest {
     store: Store<HostState>,
     job: Job,
     package: Package,
-    interrupt: Interrupt,
+    watchdog: Arc<Watchdog>,
     printed: [Lines; 2],
+    _structures: Reservation,
 }
 
 impl Guest {
     /// The guest gets clocks, random numbers and `console`, but no files, network or environment.
     pub fn new(package: &Package, memory: &Account, console: Console, interrupt: Interrupt) -> Result<Self, Error> {
+        Self::start(package, memory, console, interrupt, package.0.sandbox.0.limits.call_timeout)
+    }
+
+    pub(crate) fn start(
+        package: &Package,
+        memory: &Account,
+        console: Console,
+        interrupt: Interrupt,
+        call_timeout: Duration,
+    ) -> Result<Self, Error> {
+        let structures = memory.reserve(package.0.structures.saturating_add(GUEST_STACK));
+        let structures = structures.map_err(|cause| Error::OverBudget { operator: None, cause })?;
         let printed = [Lines::new(Stream::Stdout, console.clone()), Lines::new(Stream::Stderr, console)];
         let wasi = WasiCtx::builder()
             .stdout(printed[0].clone())
@@ -91,38 +88,45 @@ impl Guest {
             .max_random_size(MAX_RANDOM_BYTES)
             .build();
         let mut handles = ResourceTable::new();
-        handles.set_max_capacity(MAX_WASI_HANDLES);
+        handles.set_max_capacity(MAX_HANDLES);
         let (limiter, files) = (Limiter::new(memory), package.0.files.clone());
-        let state = HostState { wasi, handles, limiter, files, imports: None, failure: None };
+        let watchdog = Arc::new(Watchdog::new(call_timeout, interrupt));
+        let state = HostState {
+            wasi,
+            handles,
+            limiter,
+            files,
+            frames: memory.clone(),
+            watchdog: watchdog.clone(),
+            whereabouts: None,
+            imports: None,
+            failure: None,
+        };
 
         let mut store = Store::new(package.0.job.engine(), state);
         store.limiter(|state| &mut state.limiter);
         // A frame in its string form can take twice its size.
         store.set_hostcall_fuel(2 * MAX_FRAME);
+        store.set_max_component_handles(MAX_HANDLES);
         store.set_epoch_deadline(1);
-        store.epoch_deadline_callback({
-            let interrupt = interrupt.clone();
-            move |mut store| {
-                let lingers = store.data_mut().limiter.grace_has_run_out();
-                Ok(if interrupt.is_raised() || lingers {
-                    UpdateDeadline::Interrupt
-                } else {
-                    UpdateDeadline::Continue(1)
-                })
-            }
+        store.epoch_deadline_callback(|mut store| {
+            cpu::take_turn();
+            let state = store.data_mut();
+            let goes_on = !state.limiter.grace_has_run_out() && state.watchdog.may_go_on(Duration::ZERO);
+            Ok(if goes_on { UpdateDeadline::Continue(1) } else { UpdateDeadline::Interrupt })
         });
-        let outcome = drive(package, &interrupt, package.0.job.instantiate_async(&mut store));
-        let job = store.data_mut().verdict(outcome)?;
-        Ok(Self { store, job, package: package.clone(), interrupt, printed })
+        let outcome = drive(package, &watchdog, package.0.job.instantiate_async(&mut store));
+        let job = verdict(&mut store, outcome)?;
+        Ok(Self { store, job, package: package.clone(), watchdog, printed, _structures: structures })
     }
 
     pub(crate) fn plan(&mut self, args: &[String]) -> Result<Planned, Error> {
         let call = self.job.tidemill_job_guest().call_plan(&mut self.store, args);
-        let outcome = drive(&self.package, &self.interrupt, call);
-        match self.store.data_mut().verdict(outcome)? {
+        let outcome = drive(&self.package, &self.watchdog, call);
+        match verdict(&mut self.store, outcome)? {
             Ok(plan) => Ok(Planned::Plan(plan)),
-            Err(Refusal::Help(text)) => Ok(Planned::Help(text)),
-            Err(Refusal::Error(message)) => Err(Error::Failed { operator: None, message: shortened(message) }),
+            Err(Refusal::Help(text)) => Ok(Planned::Help(shortened(&text))),
+            Err(Refusal::Error(message)) => Err(Error::Failed { operator: None, message: shortened(&message) }),
         }
     }
 
@@ -138,8 +142,8 @@ impl Guest {
         }
         self.printed.iter().for_each(|lines| lines.mute(false));
         let call = self.job.tidemill_job_guest().call_open(&mut self.store, task);
-        let outcome = drive(&self.package, &self.interrupt, call);
-        self.store.data_mut().verdict(outcome)
+        let outcome = drive(&self.package, &self.watchdog, call);
+        verdict(&mut self.store, outcome)
     }
 
     /// Returns the bytes that the guest says its live values take.
@@ -150,24 +154,46 @@ impl Guest {
         let imports = unsafe { std::mem::transmute::<NonNull<dyn Imports + '_>, NonNull<dyn Imports>>(imports.into()) };
         let lending = Lending::new(&mut self.store, imports);
         let call = self.job.tidemill_job_guest().call_process(&mut *lending.0, operator, frame);
-        let outcome = drive(&self.package, &self.interrupt, call);
-        lending.0.data_mut().verdict(outcome)
+        let outcome = drive(&self.package, &self.watchdog, call);
+        verdict(lending.0, outcome)
     }
 }
 
-/// Runs a call on this thread until it ends or is interrupted.
-fn drive<T>(
-    package: &Package,
-    interrupt: &Interrupt,
-    call: impl Future<Output = wasmtime::Result<T>>,
-) -> Option<wasmtime::Result<T>> {
-    let _timers = package.0.runtime.enter();
-    let mut call = pin!(call);
-    let outcome = futures::executor::block_on(poll_fn(|context| {
-        interrupt.0.1.register(context.waker());
-        if interrupt.is_raised() { Poll::Ready(None) } else { call.as_mut().poll(context).map(Some) }
-    }));
-    outcome.filter(|_| !interrupt.is_raised())
+fn drive<T>(package: &Package, watchdog: &Watchdog, call: impl Future<Output = T>) -> Option<T> {
+    let _timers = package.0.sandbox.0.runtime.enter();
+    watchdog.drive(call)
+}
+
+/// Picks the truest cause: a trap is often only the effect of a refusal by the host.
+fn verdict<T>(store: &mut Store<HostState>, outcome: Option<wasmtime::Result<T>>) -> Result<T, Error> {
+    let failure = store.data_mut().failure.take();
+    let (state, store) = (store.data(), &*store);
+    let running = || {
+        let word = state.whereabouts.as_ref()?.as_le_slice(store).first()?;
+        Some(u32::from_le(*word)).filter(|&operator| operator != u32::MAX)
+    };
+    match (state.limiter.refused.clone(), failure, state.watchdog.overdue(), outcome) {
+        (Some(cause), Some(Error::Failed { operator, .. }), ..) => Err(Error::OverBudget { operator, cause }),
+        (Some(cause), ..) => Err(Error::OverBudget { operator: running(), cause }),
+        (None, _, Some(stall), _) => {
+            let (asleep, limit) = (stall.slept > stall.computed, state.watchdog.limit);
+            Err(Error::Stalled { operator: running(), asleep, limit })
+        }
+        (None, _, None, None) => Err(Error::Interrupted),
+        (None, Some(failure), ..) => Err(failure),
+        (None, None, None, Some(result)) => {
+            result.map_err(|trap| Error::Failed { operator: running(), message: describe(&trap) })
+        }
+    }
+}
+
+/// By hand, since generated bindings would copy the list, and it is its place that matters.
+pub(crate) fn link_whereabouts(linker: &mut Linker<HostState>) -> wasmtime::Result<()> {
+    let watch = |mut store: StoreContextMut<'_, HostState>, (place,): (WasmList<u32>,)| {
+        store.data_mut().whereabouts = Some(place);
+        Ok(())
+    };
+    linker.instance(WHEREABOUTS)?.func_wrap("watch", watch)
 }
 
 struct Lent(NonNull<dyn Imports>);
@@ -197,6 +223,11 @@ pub(crate) struct HostState {
     handles: ResourceTable,
     limiter: Limiter,
     files: Arc<[u8]>,
+    /// For the host's copy of what the guest sends.
+    frames: Account,
+    watchdog: Arc<Watchdog>,
+    /// Where the guest keeps the number of the operator that is running.
+    whereabouts: Option<WasmList<u32>>,
     imports: Option<Lent>,
     /// Why an import made the guest trap.
     failure: Option<Error>,
@@ -218,38 +249,17 @@ impl HostState {
         format_err!("the host ended the guest")
     }
 
-    /// Picks the truest cause: a trap is often only the effect of a refusal by the host.
-    fn verdict<T>(&mut self, outcome: Option<wasmtime::Result<T>>) -> Result<T, Error> {
-        match (self.limiter.refused.clone(), self.failure.take(), outcome) {
-            (Some(cause), Some(Error::Failed { operator, .. }), _) => Err(Error::OverBudget { operator, cause }),
-            (Some(cause), ..) => Err(Error::OverBudget { operator: None, cause }),
-            (None, _, None) => Err(Error::Interrupted),
-            (None, Some(failure), _) => Err(failure),
-            (None, None, Some(result)) => {
-                result.map_err(|trap| Error::Failed { operator: None, message: shortened(describe(&trap)) })
-            }
-        }
+    /// An import may block for long, with the copy in hand.
+    fn import_with<T>(
+        &mut self,
+        payload: Payload,
+        call: impl FnOnce(&mut dyn Imports, &[u8]) -> ImportResult<T>,
+    ) -> wasmtime::Result<T> {
+        let bytes = bytes(payload).map_err(|error| self.trap(Error::Import(error)))?;
+        let held = self.frames.reserve(bytes.capacity());
+        let _held = held.map_err(|cause| self.trap(Error::OverBudget { operator: None, cause }))?;
+        self.import(|host| call(host, &bytes))
     }
-}
-
-fn describe(error: &wasmtime::Error) -> String {
-    if let Some(I32Exit(status)) = error.downcast_ref() {
-        return format!("the job's code called exit({status}). Return or raise an error instead");
-    }
-    let mut text = match error.downcast_ref() {
-        Some(Trap::StackOverflow) => "the job's code overflowed its stack. Look for recursion without end".into(),
-        _ => format!("the job's code crashed: {}", error.root_cause()),
-    };
-    let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
-    for name in frames.iter().filter_map(|frame| frame.func_name()).take(FRAMES_SHOWN) {
-        text += &format!("\n  in {:#}", rustc_demangle::demangle(name));
-    }
-    text
-}
-
-fn shortened(mut message: String) -> String {
-    message.truncate(message.floor_char_boundary(MAX_MESSAGE));
-    message
 }
 
 fn bytes(payload: Payload) -> ImportResult<Vec<u8>> {
@@ -268,15 +278,15 @@ fn bytes(payload: Payload) -> ImportResult<Vec<u8>> {
 
 impl Host for HostState {
     fn emit(&mut self, output: u32, frame: Payload) -> wasmtime::Result<()> {
-        self.import(|host| host.emit(output, &bytes(frame)?))
+        self.import_with(frame, |host, frame| host.emit(output, frame)).inspect(|()| self.watchdog.note_progress())
     }
 
     fn report(&mut self, frame: Payload) -> wasmtime::Result<()> {
-        self.import(|host| host.report(&bytes(frame)?))
+        self.import_with(frame, |host, frame| host.report(frame))
     }
 
     fn get(&mut self, cell: u32, state: u8, key: Payload, now: i64) -> wasmtime::Result<Option<Vec<u8>>> {
-        self.import(|host| host.get(cell, state, &bytes(key)?, now))
+        self.import_with(key, |host, key| host.get(cell, state, key, now))
     }
 
     fn scan(
@@ -288,11 +298,11 @@ impl Host for HostState {
         limit: u32,
         now: i64,
     ) -> wasmtime::Result<Vec<u8>> {
-        self.import(|host| host.scan(Scan { cell, state, range: &bytes(range)?, reverse, limit, now }))
+        self.import_with(range, |host, range| host.scan(Scan { cell, state, range, reverse, limit, now }))
     }
 
     fn more_rows(&mut self) -> wasmtime::Result<Vec<u8>> {
-        self.import(|host| host.more_rows())
+        self.import(|host| host.more_rows()).inspect(|_| self.watchdog.note_progress())
     }
 
     fn files(&mut self) -> wasmtime::Result<Vec<u8>> {
@@ -300,7 +310,7 @@ impl Host for HostState {
     }
 
     fn fail(&mut self, operator: Option<u32>, message: String) -> wasmtime::Result<()> {
-        Err(self.trap(Error::Failed { operator, message: shortened(message) }))
+        Err(self.trap(Error::Failed { operator, message: shortened(&message) }))
     }
 }
 

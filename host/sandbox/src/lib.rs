@@ -3,10 +3,15 @@
 mod bindings;
 mod compile;
 mod console;
+mod engine;
 mod files;
 mod guest;
 mod limits;
+mod main_function;
 mod package;
+mod structures;
+mod verdict;
+mod watchdog;
 
 use std::time::Duration;
 
@@ -14,8 +19,10 @@ use tidemill_budget::OverBudget;
 
 pub use compile::{Compiler, compile_in_this_process};
 pub use console::{Console, Stream};
-pub use guest::{Guest, ImportResult, Imports, Interrupt, Planned, Scan};
-pub use package::{Package, PackageId, Sandbox};
+pub use engine::check_address_space;
+pub use guest::{Guest, ImportResult, Imports, Planned, Scan};
+pub use package::{Limits, Package, PackageId, Sandbox};
+pub use watchdog::Interrupt;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -27,6 +34,13 @@ pub enum Error {
     Failed { operator: Option<u32>, message: String },
     #[error("{cause}")]
     OverBudget { operator: Option<u32>, cause: OverBudget },
+    #[error(
+        "the job's code {} for {limit:?} without finishing its batch or emitting anything. Look for {}. If it needs \
+         that long, raise sandbox.call-timeout",
+        if *.asleep { "slept" } else { "computed" },
+        if *.asleep { "a wait that never ends" } else { "a loop without end" }
+    )]
+    Stalled { operator: Option<u32>, asleep: bool, limit: Duration },
     /// What one of the [`Imports`] returned.
     #[error("{0}")]
     Import(Box<dyn std::error::Error + Send + Sync>),

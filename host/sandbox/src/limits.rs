@@ -5,8 +5,10 @@ use wasmtime::ResourceLimiter;
 
 /// Each memory reserves gigabytes of address space, which the budget does not count.
 const MAX_MEMORIES: usize = 4;
+/// What a memory counts for at least, which bounds the address space that a slot can reserve.
+const LEAST_MEMORY: usize = 1 << 20;
 const MAX_TABLES: usize = 64;
-const MAX_INSTANCES: usize = 256;
+pub(crate) const MAX_INSTANCES: usize = 256;
 /// How long a guest that was refused memory may run on, to say where it was.
 const GRACE_EPOCHS: u32 = 25;
 
@@ -39,7 +41,9 @@ impl Limiter {
 
 impl ResourceLimiter for Limiter {
     fn memory_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {
-        Ok(maximum.is_none_or(|maximum| desired <= maximum) && self.grow(desired.saturating_sub(current)))
+        let counted = if current == 0 { 0 } else { current.max(LEAST_MEMORY) };
+        let bytes = desired.max(LEAST_MEMORY).saturating_sub(counted);
+        Ok(maximum.is_none_or(|maximum| desired <= maximum) && self.grow(bytes))
     }
 
     fn table_growing(&mut self, current: usize, desired: usize, maximum: Option<usize>) -> wasmtime::Result<bool> {

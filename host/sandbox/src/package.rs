@@ -4,23 +4,23 @@ use std::collections::HashMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tidemill_budget::Budget;
+use tidemill_budget::cpu::{Scheduler, Share};
 use tokio::runtime::Handle;
-use wasmtime::Engine;
+use tokio::sync::Semaphore;
 use wasmtime::component::{Component, HasSelf, Linker};
+use wasmtime::{Engine, EngineWeak};
 
 use crate::bindings::{Job, JobPre};
-use crate::compile::{self, CodeCache, Compiler};
-use crate::guest::HostState;
-use crate::{Console, Error, Guest, Interrupt, Planned, files};
+use crate::compile::{CodeCache, Compiler};
+use crate::guest::{HostState, link_whereabouts};
+use crate::{Error, engine, files, main_function, structures};
 
-/// How often a running guest looks for an interrupt.
+/// How often a running guest looks for an interrupt, and the length of a round on the CPU.
 const EPOCH: Duration = Duration::from_millis(20);
-const MAIN_TIME: Duration = Duration::from_secs(30);
-const MAIN_MEMORY: usize = 256 << 20;
 const COMPONENT_MAGIC: &[u8] = b"\0asm\x0d\0\x01\0";
 const CONTRACT: &str = "tidemill:job/guest@";
 const CONTRACT_VERSION: &str = "1.0.0";
@@ -41,14 +41,24 @@ impl fmt::Display for PackageId {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Limits {
+    /// How long a guest may compute or sleep without progress.
+    pub call_timeout: Duration,
+    pub compile_timeout: Duration,
+}
+
 /// One for each process. Clones share it.
 #[derive(Clone)]
-pub struct Sandbox(Arc<Shared>);
+pub struct Sandbox(pub(crate) Arc<Shared>);
 
-struct Shared {
+pub(crate) struct Shared {
     linker: Linker<HostState>,
     cache: CodeCache,
-    runtime: Handle,
+    pub(crate) runtime: Handle,
+    pub(crate) limits: Limits,
+    pub(crate) scheduler: Arc<Scheduler>,
+    pub(crate) mains: Semaphore,
     loaded: Mutex<HashMap<PackageId, Weak<Linked>>>,
 }
 
@@ -60,25 +70,32 @@ pub(crate) struct Linked {
     id: PackageId,
     pub(crate) files: Arc<[u8]>,
     pub(crate) job: JobPre<HostState>,
-    pub(crate) runtime: Handle,
+    /// What each instance takes beside its memories, tables and stack.
+    pub(crate) structures: usize,
+    pub(crate) sandbox: Sandbox,
 }
 
 impl Sandbox {
     /// `runtime` keeps time for the guests, so it needs a thread of its own with timers enabled.
-    pub fn new(cache_folder: PathBuf, compiler: Compiler, runtime: Handle) -> Result<Self, Error> {
-        let engine = compile::engine()?;
+    pub fn new(cache_folder: PathBuf, compiler: Compiler, limits: Limits, runtime: Handle) -> Result<Self, Error> {
+        let engine = engine::new()?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)
             .and_then(|()| Job::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state))
+            .and_then(|()| link_whereabouts(&mut linker))
             .map_err(|error| Error::Package(format!("cannot set up the sandbox: {error:#}")))?;
-        let weak = engine.weak();
-        runtime.spawn(async move {
-            while weak.upgrade().map(|engine| engine.increment_epoch()).is_some() {
-                tokio::time::sleep(EPOCH).await;
-            }
-        });
-        let cache = CodeCache::new(cache_folder, compiler, &engine);
-        Ok(Self(Arc::new(Shared { linker, cache, runtime, loaded: Mutex::default() })))
+        let scheduler = Arc::new(Scheduler::new(engine::cores()));
+        let (weak, rounds) = (engine.weak(), scheduler.clone());
+        let clock = thread::Builder::new().name("epochs".into()).spawn(move || keep_time(&weak, &rounds));
+        clock.map_err(|error| Error::Package(format!("cannot start the sandbox's clock: {error}")))?;
+        let cache = CodeCache::new(cache_folder, compiler, &engine, limits.compile_timeout, scheduler.clone());
+        let (mains, loaded) = (Semaphore::new(main_function::AT_ONCE), Mutex::default());
+        Ok(Self(Arc::new(Shared { linker, cache, runtime, limits, scheduler, mains, loaded })))
+    }
+
+    /// A share of the CPU for one of a job's slots.
+    pub fn cpu_share(&self, job: [u8; 16]) -> Share {
+        self.0.scheduler.share(u128::from_be_bytes(job))
     }
 
     /// Blocks. Calls `on_compile` first if the code is not in the cache, since compiling takes seconds.
@@ -94,15 +111,16 @@ impl Sandbox {
             return Ok(package);
         }
         let engine = self.0.linker.engine();
-        let (code, files) = files::split_off(component).map_err(|error| {
-            Error::Package(format!("the component is damaged: {error}. Build it again with `tidemill build`"))
-        })?;
+        let damaged =
+            |error| Error::Package(format!("the component is damaged: {error}. Build it again with `tidemill build`"));
+        let (code, files) = files::split_off(component).map_err(damaged)?;
         let compiled = self.compiled(code, on_compile)?;
         check_contract(engine, &compiled)?;
         let job = self.0.linker.instantiate_pre(&compiled).and_then(JobPre::new).map_err(|error| {
             Error::Package(format!("the job needs something that the sandbox does not provide: {error:#}"))
         })?;
-        let linked = Arc::new(Linked { id, files: files.into(), job, runtime: self.0.runtime.clone() });
+        let structures = structures::bytes_an_instance(code).map_err(damaged)?;
+        let linked = Arc::new(Linked { id, files: files.into(), job, structures, sandbox: self.clone() });
         let mut loaded = self.0.loaded.lock();
         loaded.retain(|_, package| package.strong_count() > 0);
         loaded.insert(id, Arc::downgrade(&linked));
@@ -125,6 +143,18 @@ impl Sandbox {
     }
 }
 
+/// On a thread of its own, so that nothing else can delay an interrupt.
+fn keep_time(engine: &EngineWeak, scheduler: &Scheduler) {
+    let mut began = Instant::now();
+    while let Some(engine) = engine.upgrade() {
+        thread::sleep(EPOCH);
+        let now = Instant::now();
+        // In this order, so that a guest which looks up at the new epoch finds that its turn is over.
+        scheduler.next_round(now - std::mem::replace(&mut began, now));
+        engine.increment_epoch();
+    }
+}
+
 fn check_contract(engine: &Engine, component: &Component) -> Result<(), Error> {
     let signature = component.component_type();
     match signature.exports(engine).find_map(|(name, _)| name.strip_prefix(CONTRACT)) {
@@ -143,29 +173,5 @@ fn check_contract(engine: &Engine, component: &Component) -> Result<(), Error> {
 impl Package {
     pub fn id(&self) -> PackageId {
         self.0.id
-    }
-
-    /// Runs the job's `main` in an instance of its own, within limits on time and memory. Blocks.
-    pub fn plan(&self, args: &[String], console: Console) -> Result<Planned, Error> {
-        let interrupt = Interrupt::default();
-        let deadline = self.0.runtime.spawn({
-            let interrupt = interrupt.clone();
-            async move {
-                tokio::time::sleep(MAIN_TIME).await;
-                interrupt.raise();
-            }
-        });
-        let memory = Budget::new(MAIN_MEMORY).account("the job's main");
-        let planned = Guest::new(self, &memory, console, interrupt).and_then(|mut guest| guest.plan(args));
-        deadline.abort();
-        planned.map_err(|error| match error {
-            Error::Interrupted => Error::MainTooSlow(MAIN_TIME),
-            Error::OverBudget { operator, .. } => {
-                let mib = MAIN_MEMORY >> 20;
-                let message = format!("the job's main needs over {mib} MiB. Read large data through a source instead");
-                Error::Failed { operator, message }
-            }
-            other => other,
-        })
     }
 }

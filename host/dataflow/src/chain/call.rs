@@ -8,9 +8,12 @@ use super::report::{self, Entry};
 use super::{Change, Clock, Emitted, SplitNews};
 use crate::checkpoint::Lists;
 use crate::error::{Error, Result};
+use crate::mailbox::Mailbox;
 
 const MAX_REASON_BYTES: usize = 1024;
 const MAX_POSITION_BYTES: usize = 1 << 20;
+/// The host stores each change with its cell's key, so a small report can make it hold a great deal.
+const ENTRIES_A_CHARGE: usize = 64;
 
 /// The state of a chain's head, as the guest reaches it. By default there is none.
 pub(crate) trait Access: Send {
@@ -18,7 +21,7 @@ pub(crate) trait Access: Send {
         Err(no_state())
     }
 
-    /// Follows each report.
+    /// Follows each report, and each part of a long one.
     fn changed(&mut self) -> Result<()> {
         Ok(())
     }
@@ -73,6 +76,7 @@ pub(super) struct Call<'a> {
     pub(super) outputs: &'a mut Outputs,
     pub(super) clocks: &'a mut [Clock],
     pub(super) metrics: &'a mut Metrics,
+    pub(super) mailbox: &'a Mailbox,
     /// How many records the typed frame has.
     pub(super) rejectable: usize,
     pub(super) state: &'a mut dyn Access,
@@ -124,11 +128,22 @@ fn text(bytes: &[u8], limit: usize) -> String {
 
 impl Imports for Call<'_> {
     fn emit(&mut self, output: u32, frame: &[u8]) -> ImportResult<()> {
-        Ok(self.outputs.send(output, &Emitted::parse(frame)?, self.metrics)?)
+        self.outputs.send(output, &Emitted::parse(frame)?, self.metrics)?;
+        // One call may go on emitting for as long as it likes.
+        self.mailbox.gauges.publish(self.metrics);
+        Ok(())
     }
 
     fn report(&mut self, frame: &[u8]) -> ImportResult<()> {
-        report::read(frame, |entry| self.apply(entry))?;
+        let mut applied = 0_usize;
+        report::read(frame, |entry| {
+            self.apply(entry)?;
+            applied += 1;
+            if !applied.is_multiple_of(ENTRIES_A_CHARGE) {
+                return Ok(());
+            }
+            self.mailbox.give_way().and_then(|()| self.state.changed())
+        })?;
         Ok(self.state.changed()?)
     }
 

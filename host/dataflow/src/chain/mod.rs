@@ -99,6 +99,7 @@ impl Chain {
         self.steps.close();
         // The call may block for long.
         self.publish_metrics();
+        self.mailbox.give_way()?;
         let Some(guest) = self.guest.as_mut().filter(|_| !self.steps.is_empty()) else {
             self.steps.clear();
             return Ok(Reply::default());
@@ -112,6 +113,7 @@ impl Chain {
             outputs: &mut self.outputs,
             clocks: &mut self.clocks,
             metrics: &mut self.metrics,
+            mailbox: &self.mailbox,
             rejectable: self.steps.typed_records(),
             state,
             lists,
@@ -139,7 +141,7 @@ impl Chain {
     pub(crate) fn publish_metrics(&mut self) {
         let watermark = self.clocks.first().map_or(self.steps.clock(), |clock| clock.watermark);
         self.metrics.watermark = Some(watermark).filter(|&it| it > i64::MIN && !self.outputs.has_ended());
-        *self.mailbox.metrics.lock() = self.metrics;
+        self.mailbox.gauges.publish(&self.metrics);
     }
 }
 

@@ -125,11 +125,15 @@ impl Outputs {
         if self.ended && !emitted.values.is_empty() {
             return Err(Error::failed("the job emitted a record after the end of its output"));
         }
-        let count = emitted.values.len() as u64;
+        let (count, bytes) = (emitted.values.len() as u64, (emitted.values.bytes() + emitted.keys.bytes()) as u64);
         let sent = match &mut output.target {
-            Target::Tasks { router, .. } => router.send(emitted).map(|()| metrics.records_out += count),
+            Target::Tasks { router, .. } => router.send(emitted).map(|()| {
+                metrics.records_out += count;
+                metrics.bytes_out += bytes;
+            }),
             Target::Sink(sink) => {
                 metrics.records_written += count;
+                metrics.bytes_written += bytes;
                 sink.writer.write(emitted.values, emitted.timestamps).map_err(Error::from)
             }
         };

@@ -180,7 +180,7 @@ impl Router {
                 Ok(wanted) => break wanted.min(self.most_records),
                 Err(refused) => (message, waited) = (refused, true),
             }
-            self.mailbox.wait(None)?;
+            self.mailbox.wait_for_room(None)?;
         };
         if waited {
             // The wait may have used up a wake-up that was meant for the task's loop.

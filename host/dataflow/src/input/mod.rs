@@ -154,6 +154,7 @@ impl<'a, H: Head> Input<'a, H> {
             self.last_record = began;
             chain.clocks.iter_mut().for_each(|clock| clock.idle = false);
             chain.metrics.records_in += count as u64;
+            chain.metrics.bytes_in += (batch.records.values.data().len() + batch.records.keys.data().len()) as u64;
             let (port, ceiling) = (self.channels[channel].port, self.valve.ceiling(channel));
             self.head.records(chain, port, &batch.records, &mut self.watermark, ceiling)?;
         }

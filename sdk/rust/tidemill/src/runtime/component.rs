@@ -7,7 +7,7 @@ use std::panic::PanicHookInfo;
 use bindings::exports::tidemill::job::guest::{self, Guest};
 
 use super::task::Task;
-use super::{fail, live_bytes};
+use super::{RUNNING, fail, live_bytes};
 use crate::Env;
 use crate::entry::{Main, Refusal};
 
@@ -15,7 +15,12 @@ use crate::entry::{Main, Refusal};
 mod bindings {
     use super::Component;
 
-    wit_bindgen::generate!({ path: "../../../wit", world: "job" });
+    wit_bindgen::generate!({
+        path: "../../../wit",
+        inline: "package tidemill:rust; world job { include tidemill:job/job@1.0.0; import tidemill:job/whereabouts@1.0.0; }",
+        world: "tidemill:rust/job",
+        generate_all,
+    });
     export!(Component);
 }
 
@@ -45,6 +50,9 @@ impl Guest for Component {
     }
 
     fn open(task: String) {
+        // SAFETY: the number is a static, and nothing writes to it during the call.
+        let running = RUNNING.with(|running| unsafe { std::slice::from_raw_parts(running.as_ptr(), 1) });
+        bindings::tidemill::job::whereabouts::watch(running);
         TASK.set(Some(Task::open(&PLANNED.take().expect("`plan` comes before `open`"), &task)));
     }
 

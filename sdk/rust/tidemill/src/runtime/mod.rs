@@ -19,6 +19,7 @@ mod tests;
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 #[cfg(target_family = "wasm")]
 pub use component::host;
@@ -48,18 +49,22 @@ pub trait Operator {
     fn end(&mut self) {}
 }
 
+const NO_OPERATOR: u32 = u32::MAX;
+
 // An instance has one thread, so these are plain statics.
 thread_local! {
-    static RUNNING: Cell<Option<u32>> = const { Cell::new(None) };
+    /// The host may read it at any moment. It is atomic so that the compiler leaves out no store to it.
+    static RUNNING: AtomicU32 = const { AtomicU32::new(NO_OPERATOR) };
     static LIVE_BYTES: Cell<usize> = const { Cell::new(0) };
 }
 
 /// Runs `work` with failures laid at this operator's door.
 #[inline(always)]
 pub fn run_as(operator: u32, work: impl FnOnce()) {
-    let caller = RUNNING.replace(Some(operator));
+    let caller = RUNNING.with(|running| running.load(Relaxed));
+    RUNNING.with(|running| running.store(operator, Relaxed));
     work();
-    RUNNING.set(caller);
+    RUNNING.with(|running| running.store(caller, Relaxed));
 }
 
 #[inline]
@@ -70,7 +75,7 @@ pub fn live_bytes() -> usize {
 /// Fails the task. Allocates nothing.
 #[cold]
 pub fn fail(message: &str) -> ! {
-    host::fail(RUNNING.get(), message)
+    host::fail(Some(RUNNING.with(|running| running.load(Relaxed))).filter(|&it| it != NO_OPERATOR), message)
 }
 
 #[cold]
