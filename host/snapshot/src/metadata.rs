@@ -151,12 +151,12 @@ impl Metadata {
     }
 
     /// A line with the version and a checksum, then JSON.
-    pub(crate) fn encode(&self) -> Vec<u8> {
+    pub fn encode(&self) -> Vec<u8> {
         let json = serde_json::to_string(self).expect("metadata has only string keys");
         format!("{MAGIC} {VERSION} {:08x}\n{json}", crc32fast::hash(json.as_bytes())).into_bytes()
     }
 
-    pub(crate) fn decode(bytes: &[u8], file: String) -> Result<Self> {
+    pub fn decode(bytes: &[u8], file: String) -> Result<Self> {
         let damaged = |problem: &str| tidemill_state::Error::Damaged { file: file.clone(), problem: problem.into() };
         let parsed = str::from_utf8(bytes).ok().and_then(|text| {
             let (header, json) = text.split_once('\n')?;
