@@ -152,7 +152,8 @@ fn what_a_guest_can_make_the_host_hold_is_capped() {
     assert_refused(&[], &process(), &["open handles".into()], "the job's code crashed");
     assert_refused(&[], &process(), &[format!("open random {}", 1_u64 << 40)], "the job's code crashed");
 
-    let long = puppet(&[], &process(), &[format!("{POLL} fail {} 10000000", u32::MAX - 1)]).fails_with(&["chain 'source"]);
+    let long =
+        puppet(&[], &process(), &[format!("{POLL} fail {} 10000000", u32::MAX - 1)]).fails_with(&["chain 'source"]);
     assert!(long.stderr.len() < 40_000, "{} bytes", long.stderr.len());
 }
 
@@ -199,7 +200,8 @@ fn wrong_plans_are_refused() {
 #[test]
 fn random_but_well_formed_calls_never_panic_the_host() {
     let stored = json!({"codec": "json"});
-    let window = |assigner, contents| plan(json!({"window": {"assigner": assigner, "contents": contents, "lateness": 3}}));
+    let window =
+        |assigner, contents| plan(json!({"window": {"assigner": assigner, "contents": contents, "lateness": 3}}));
     let plans = [
         process(),
         window(json!({"sliding": {"size": 7, "slide": 3}}), json!({"aggregate": stored})),
@@ -210,13 +212,23 @@ fn random_but_well_formed_calls_never_panic_the_host() {
     for seed in 0..48 {
         let mut random = Rng::with_seed(seed);
         let mut time = || random.choice([i64::MIN, i64::MIN + 1, -1, 0, 5, i64::MAX - 1, i64::MAX]).unwrap();
-        let mut script: Vec<_> = (0..4).map(|key| emit(POLL, &[key % 2][..key.min(1).into()], b"1", time(), time())).collect();
+        let mut script: Vec<_> =
+            (0..4).map(|key| emit(POLL, &[key % 2][..key.min(1).into()], b"1", time(), time())).collect();
         let times = [time(), time(), time(), time()];
         script.push(report(POLL, HIGHEST, 0, 0, times[0], b""));
         for &time in &times[1..(seed as usize).is_multiple_of(2).then_some(4).unwrap_or(1)] {
-            let usual = [(0, 0), (0, 1), (1, 0), (1, 1), (2, 1), (3, 2), (4, 2), (5, 1), (7, 0), (9, 0), (10, 1), (13, 0)];
-            let (op, port) = if random.u8(..8) > 0 { random.choice(usual).unwrap() } else { (random.u8(..15), random.u8(..4)) };
-            script.push(report(RECORD, op, port, u32::from(random.u8(..8) == 0), time, &[0xff; 2][..random.usize(..3)]));
+            let usual =
+                [(0, 0), (0, 1), (1, 0), (1, 1), (2, 1), (3, 2), (4, 2), (5, 1), (7, 0), (9, 0), (10, 1), (13, 0)];
+            let (op, port) =
+                if random.u8(..8) > 0 { random.choice(usual).unwrap() } else { (random.u8(..15), random.u8(..4)) };
+            script.push(report(
+                RECORD,
+                op,
+                port,
+                u32::from(random.u8(..8) == 0),
+                time,
+                &[0xff; 2][..random.usize(..3)],
+            ));
             script.push(format!("{RECORD} scan 0 2 {} {}", random.u32(..2) * u32::MAX, frame(&[b"\xff", b"\0"])));
         }
         let backend = format!("-Dstate.backend.type={}", if seed % 8 < 4 { "hashmap" } else { "rocksdb" });

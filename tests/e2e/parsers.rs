@@ -40,7 +40,9 @@ fn change_bytes(random: &mut Rng, input: &[u8]) -> Vec<u8> {
 fn change_json(random: &mut Rng, input: &[u8]) -> Vec<u8> {
     let mut document: Value = serde_json::from_slice(input).unwrap();
     let mut place = &mut document;
-    while random.u8(..12) > 0 && (place.as_array().is_some_and(|it| !it.is_empty()) || place.as_object().is_some_and(|it| !it.is_empty())) {
+    while random.u8(..12) > 0
+        && (place.as_array().is_some_and(|it| !it.is_empty()) || place.as_object().is_some_and(|it| !it.is_empty()))
+    {
         // The larger parts are chosen more often.
         let parts: Vec<&mut Value> = match place {
             Value::Array(items) => items.iter_mut().collect(),

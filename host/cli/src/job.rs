@@ -4,6 +4,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
+use tidemill_config::Config;
 use tidemill_jobmanager::{Code, JobManager, Mode, Options, Submit};
 use tidemill_sandbox::{Compiler, Console, Sandbox};
 use tokio::runtime::{Builder, Handle, Runtime};
@@ -23,9 +24,9 @@ pub fn runtime() -> Result<Runtime> {
     Ok(Builder::new_multi_thread().worker_threads(1).thread_name("control").enable_all().build()?)
 }
 
-pub fn sandbox(runtime: &Handle) -> Result<Sandbox> {
+pub fn sandbox(config: &Config, runtime: &Handle) -> Result<Sandbox> {
     let compiler = Compiler { program: env::current_exe()?, args: vec![COMPILE.into()] };
-    Ok(Sandbox::new(tidemill_build::cache_dir()?.join("compiled"), compiler, runtime.clone())?)
+    Ok(Sandbox::new(tidemill_build::cache_dir()?.join("compiled"), compiler, config.sandbox, runtime.clone())?)
 }
 
 /// Builds the job if need be.
@@ -37,7 +38,7 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
 /// Builds and compiles the job as needed.
 pub fn load(job: &JobArgs, console: Console) -> Result<Loaded> {
     let (config, path, runtime) = (job.config()?, job.path(), runtime()?);
-    let (component, sandbox, name) = (read(path)?, sandbox(runtime.handle())?, package_name(path));
+    let (component, sandbox, name) = (read(path)?, sandbox(&config, runtime.handle())?, package_name(path));
     let on_compile = || note(format_args!("Compiling {name} to machine code, which is kept for the next run"));
     let package = sandbox.load(&component, &on_compile).with_context(|| format!("cannot load {}", path.display()))?;
 

@@ -67,6 +67,8 @@ pub struct Config {
     pub rest_bind_address: String,
     pub rest_port: Option<u16>,
     pub managed_memory: Option<usize>,
+    pub disk: Option<usize>,
+    pub sandbox: tidemill_sandbox::Limits,
     pub slots: Option<u32>,
     pub resource_id: Option<String>,
     pub data_bind_host: String,

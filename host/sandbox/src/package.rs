@@ -8,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tidemill_budget::cpu::{Scheduler, Share};
+use tidemill_budget::cpu::Scheduler;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use wasmtime::component::{Component, HasSelf, Linker};
@@ -93,9 +93,9 @@ impl Sandbox {
         Ok(Self(Arc::new(Shared { linker, cache, runtime, limits, scheduler, mains, loaded })))
     }
 
-    /// A share of the CPU for one of a job's slots.
-    pub fn cpu_share(&self, job: [u8; 16]) -> Share {
-        self.0.scheduler.share(u128::from_be_bytes(job))
+    /// Its rounds keep step with the guests' epochs.
+    pub fn scheduler(&self) -> &Arc<Scheduler> {
+        &self.0.scheduler
     }
 
     /// Blocks. Calls `on_compile` first if the code is not in the cache, since compiling takes seconds.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::thread;
 
 use tidemill_budget::Budget;
+use tidemill_budget::cpu::Share;
 use tidemill_connectors::Split;
 use tidemill_dataflow::{Exchange, Settings, StateSettings, Task, TaskControl, TaskError, TaskEvent};
 use tidemill_protocol::{JobSpec, Outcome, TaskId, TaskSpec};
@@ -24,6 +25,7 @@ pub struct Launch {
     pub spec: TaskSpec,
     pub exchange: Exchange,
     pub budget: Budget,
+    pub cpu: Share,
     pub state: StateSettings,
     pub storage: Storage,
     pub control: TaskControl,
@@ -39,7 +41,7 @@ impl Launch {
 
     /// A task that cannot be started ends like any other, with [`News::Ended`].
     pub fn start(self, package: Package) {
-        let Self { id, job, spec, exchange, budget, state, storage, control, console, news } = self;
+        let Self { id, job, spec, exchange, budget, cpu, state, storage, control, console, news } = self;
         // If the TaskManager is gone, there is nobody to tell.
         let tell = move |what| _ = news.send((id, what));
         let (tell_event, tell_end) = (tell.clone(), tell.clone());
@@ -55,6 +57,7 @@ impl Launch {
             readers: spec.readers,
             settings: Settings { batch_records: job.batch_records as usize, buffer_timeout: job.buffer_timeout },
             budget,
+            cpu,
             control,
             job_id: id.attempt.job.to_string(),
             restore: spec.restore,

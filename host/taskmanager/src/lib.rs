@@ -48,7 +48,7 @@ impl TaskManager {
         let member = Member {
             name: config.resource_id.clone().unwrap_or_else(|| format!("{place}-{id:.6}")),
             cores: cores() as u32,
-            slot_memory: config.managed_memory.map_or(DEFAULT_SLOT_MEMORY, |bytes| bytes / options.slots),
+            slot_memory: slot_memory(config, options.slots),
             reserved_for: config.reserved_for.clone(),
             peer: Peer { id, address },
         };
@@ -59,6 +59,10 @@ impl TaskManager {
     pub fn drain(&self) {
         self.draining.cancel();
     }
+}
+
+pub fn slot_memory(config: &Config, slots: usize) -> usize {
+    config.managed_memory.map_or(DEFAULT_SLOT_MEMORY, |bytes| bytes / slots)
 }
 
 pub fn cores() -> usize {

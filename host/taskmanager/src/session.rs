@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 use crate::launch::{Launch, News};
 use crate::outbox::Outbox;
 use crate::packages::Packages;
-use crate::slots::Slots;
+use crate::slots::{Size, Slots};
 use crate::{Options, TaskManager};
 
 /// A slot that is given back is free after this long, even if a task is stuck in a call to storage or a broker.
@@ -38,9 +38,11 @@ impl TaskManager {
     pub async fn serve(&self, link: LinkToJobManager, packages: Fetch) -> Ending {
         let (LinkToJobManager { outgoing, mut incoming }, config) = (link, &self.options.config);
         let (news, mut task_news) = unbounded_channel();
+        let disk = config.disk.map_or(usize::MAX, |bytes| bytes / self.options.slots);
+        let size = Size { memory: self.member.slot_memory, disk };
         let mut session = Session {
             options: &self.options,
-            slots: Slots::new(self.options.slots, self.member.slot_memory),
+            slots: Slots::new(self.options.slots, size, self.options.sandbox.scheduler().clone()),
             clearing: VecDeque::new(),
             tasks: BTreeMap::new(),
             packages: Packages::new(self.options.sandbox.clone(), packages),
@@ -127,7 +129,10 @@ impl Session<'_> {
             ToTaskManager::Heartbeat => {
                 let changed = self.tasks.iter_mut().filter_map(|(&id, task)| {
                     let metrics = task.control.metrics();
-                    (std::mem::replace(&mut task.reported, metrics) != metrics).then_some((id, metrics))
+                    metrics.are_news_after(&task.reported).then(|| {
+                        task.reported = metrics;
+                        (id, metrics)
+                    })
                 });
                 let tasks = changed.collect();
                 self.send(ToJobManager::Heartbeat { slots: self.slots.report(), tasks });
@@ -169,7 +174,7 @@ impl Session<'_> {
         let mut scratch = self.options.config.scratch.iter().cycle();
         for spec in tasks {
             let (id, slot) = (TaskId { attempt, subtask: spec.subtask }, spec.slot);
-            let Some(budget) = self.slots.enter(slot) else {
+            let Some((budget, cpu)) = self.slots.enter(slot) else {
                 let state =
                     TaskState::Ended(Outcome::Failed("a task was sent to a slot that its job no longer holds".into()));
                 self.send(ToJobManager::Task { task: id, state, metrics: Metrics::default() });
@@ -187,6 +192,7 @@ impl Session<'_> {
                 spec,
                 exchange: exchange.clone(),
                 budget,
+                cpu,
                 state: StateSettings { backend: job.backend, scratch, shared: shared.clone() },
                 storage: storage.clone(),
                 control: control.clone(),

@@ -1,24 +1,35 @@
-//! Which job holds each slot, and the slot's memory.
+//! Which job holds each slot, and what the slot may take.
+
+use std::sync::Arc;
 
 use tidemill_budget::Budget;
+use tidemill_budget::cpu::{Scheduler, Share};
 use tidemill_protocol::{Allocation, SlotReport};
 
 pub struct Slots {
     slots: Vec<Option<Held>>,
-    memory_each: usize,
+    size: Size,
+    scheduler: Arc<Scheduler>,
+}
+
+/// Of each slot, in bytes.
+pub struct Size {
+    pub memory: usize,
+    pub disk: usize,
 }
 
 struct Held {
     allocation: Allocation,
     budget: Budget,
+    cpu: Share,
     tasks: usize,
     /// The job has given it back, and it is free once its tasks have ended.
     released: bool,
 }
 
 impl Slots {
-    pub fn new(count: usize, memory_each: usize) -> Self {
-        Self { slots: (0..count).map(|_| None).collect(), memory_each }
+    pub fn new(count: usize, size: Size, scheduler: Arc<Scheduler>) -> Self {
+        Self { slots: (0..count).map(|_| None).collect(), size, scheduler }
     }
 
     pub fn report(&self) -> SlotReport {
@@ -30,7 +41,8 @@ impl Slots {
         let Some(slot) = self.slots.get_mut(slot) else { return false };
         let held = slot.get_or_insert_with(|| Held {
             allocation,
-            budget: Budget::new(self.memory_each),
+            budget: Budget::new(self.size.memory).with_disk(self.size.disk),
+            cpu: self.scheduler.share(u128::from_be_bytes(allocation.job.0)),
             tasks: 0,
             released: false,
         });
@@ -38,10 +50,10 @@ impl Slots {
     }
 
     /// Counts a task into a slot, unless its job has lost the slot.
-    pub fn enter(&mut self, allocation: Allocation) -> Option<Budget> {
+    pub fn enter(&mut self, allocation: Allocation) -> Option<(Budget, Share)> {
         let held = self.slots.iter_mut().flatten().find(|held| held.allocation == allocation && !held.released)?;
         held.tasks += 1;
-        Some(held.budget.clone())
+        Some((held.budget.clone(), held.cpu.clone()))
     }
 
     /// Counts out a task that entered. Returns whether that freed the slot.
@@ -81,13 +93,17 @@ mod tests {
 
     use super::*;
 
+    fn slots(count: usize) -> Slots {
+        Slots::new(count, Size { memory: 100, disk: 0 }, Arc::new(Scheduler::new(1)))
+    }
+
     fn allocation(number: u64) -> Allocation {
         Allocation { job: JobId([0; 16]), number }
     }
 
     #[test]
     fn a_slot_has_one_holder_until_its_last_task_has_ended() {
-        let (mut slots, first, second) = (Slots::new(1, 100), allocation(1), allocation(2));
+        let (mut slots, first, second) = (slots(1), allocation(1), allocation(2));
         assert!(slots.allocate(0, first) && slots.allocate(0, first));
         assert!(!slots.allocate(0, second) && !slots.allocate(1, second));
         assert!(slots.enter(second).is_none() && slots.enter(first).is_some());
@@ -102,9 +118,9 @@ mod tests {
 
     #[test]
     fn tasks_share_the_budget_of_their_own_slot_only() {
-        let mut slots = Slots::new(2, 100);
+        let mut slots = slots(2);
         assert!(slots.allocate(0, allocation(0)) && slots.allocate(1, allocation(1)));
-        let mut reserve = |slot| slots.enter(allocation(slot)).unwrap().account("a task").reserve(60);
+        let mut reserve = |slot| slots.enter(allocation(slot)).unwrap().0.account("a task").reserve(60);
         let held = [reserve(0), reserve(0), reserve(1)];
         assert_eq!(held.map(|it| it.is_ok()), [true, false, true]);
     }

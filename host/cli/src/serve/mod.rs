@@ -86,7 +86,7 @@ fn run(
         config.check_listener(listener)?.inspect(|warning| tracing::warn!("{warning}"));
     }
     let (runtime, security) = (runtime()?, config.internal_security()?);
-    let (sandbox, storage) = (crate::job::sandbox(runtime.handle())?, config.storage(runtime.handle()));
+    let (sandbox, storage) = (crate::job::sandbox(&config, runtime.handle())?, config.storage(runtime.handle()));
     let process = Process { config, sandbox, storage, security };
     let code = runtime.block_on(async { serve(&process, Signals::new()?).await });
     // Shutting it down would wait for storage that hangs.

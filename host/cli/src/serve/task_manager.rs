@@ -5,6 +5,9 @@ use tidemill_taskmanager::{Options, TaskManager};
 
 use super::{Process, listen};
 
+/// Unless taskmanager.disk.size is given.
+const DEFAULT_SLOT_DISK: usize = 32 << 30;
+
 pub async fn start(process: &Process) -> Result<TaskManager> {
     let Process { config, sandbox, storage, .. } = process;
     let listener = listen(&config.data_bind_host, config.data_port, "taskmanager.data.port").await?;
@@ -16,7 +19,10 @@ pub async fn start(process: &Process) -> Result<TaskManager> {
     let address =
         config.data_host.as_ref().map_or(bound.to_string(), |host| tidemill_taskmanager::with_port(host, bound.port()));
     let slots = config.slots.map_or_else(tidemill_taskmanager::cores, |slots| slots as usize);
+    tidemill_sandbox::check_address_space(slots, tidemill_taskmanager::slot_memory(config, slots))?;
+    let mut config = config.clone();
+    config.disk.get_or_insert(slots * DEFAULT_SLOT_DISK);
     tracing::info!("offering {slots} slots, and taking records at {address}");
     let (sandbox, storage) = (sandbox.clone(), storage.clone());
-    Ok(TaskManager::new(Options { config: config.clone(), slots, sandbox, storage, console: None }, address))
+    Ok(TaskManager::new(Options { config, slots, sandbox, storage, console: None }, address))
 }

@@ -3,6 +3,7 @@
 mod job;
 mod process;
 mod recovery;
+mod sandbox;
 mod security;
 
 use crate::Config;
@@ -13,6 +14,7 @@ pub const TABLES: &[(&str, Scope, &[Key])] = &[
     ("Jobs", Scope::Job, job::KEYS),
     ("Checkpoints and restarts", Scope::Job, recovery::KEYS),
     ("Processes", Scope::Process, process::KEYS),
+    ("Isolation", Scope::Process, sandbox::KEYS),
     ("Security", Scope::Process, security::KEYS),
 ];
 

@@ -11,6 +11,7 @@ const MAX_RECORD_BYTES: u64 = 16 << 20;
 const MAX_WINDOWS_PER_ROW: u64 = 10_000;
 const MAX_PARTITION_FIELDS: usize = 16;
 const MAX_OPEN_FILES: u32 = 1_024;
+const MAX_SPLITS: usize = 100_000;
 const MAX_STATES: usize = 255;
 const MAX_TYPE_DEPTH: usize = 32;
 const MAX_TYPE_PARTS: usize = 10_000;
@@ -34,7 +35,11 @@ pub fn check(kind: &Kind) -> Check {
             rate(source.rate)?;
             value_type(&source.record)
         }
-        Kind::JobSource(source) => rate(source.rate),
+        Kind::JobSource(source) => {
+            let count = source.splits.len();
+            require!(count <= MAX_SPLITS, "has {count} splits, and at most {MAX_SPLITS} are allowed. Make each larger");
+            rate(source.rate)
+        }
         Kind::Function(function) => states(&function.states, false),
         Kind::EventTime(time) => {
             not_negative("a lag", time.lag)?;

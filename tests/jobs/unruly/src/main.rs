@@ -23,18 +23,26 @@ enum Mode {
     /// Puts a row with a long key into as many windows as are allowed
     Windows,
     /// Computes without end in this many tasks of one slot
-    Crowd { tasks: u32 },
+    Crowd {
+        tasks: u32,
+    },
     /// Sends this many rows of 100 kB into an operator that takes 100 ms for each
-    Backpressure { rows: usize },
+    Backpressure {
+        rows: usize,
+    },
     /// Sleeps for 20 ms on each of this many rows, and says when it has begun
-    Naps { rows: u32 },
+    Naps {
+        rows: u32,
+    },
     /// Never returns from main
     SpinInMain,
     SleepInMain,
     /// Prints 100 MB from main
     ChattyMain,
     /// Counts the lines of the files that appear in a folder
-    Watch { folder: String },
+    Watch {
+        folder: String,
+    },
 }
 
 #[tidemill::main]
