@@ -55,6 +55,18 @@ pub struct BlobsBuf {
 }
 
 impl BlobsBuf {
+    pub fn parse(ends: Vec<u8>, data: Vec<u8>) -> Result<Self, Malformed> {
+        Blobs::parse(&ends, &data)?;
+        let mut blobs = Self { ends: ColumnBuf::parse(ends)?, data };
+        // Bytes after the last blob would become part of the next.
+        blobs.truncate(blobs.len());
+        Ok(blobs)
+    }
+
+    pub fn into_columns(self) -> [Vec<u8>; 2] {
+        [self.ends.into_bytes(), self.data]
+    }
+
     /// Returns the blob's index.
     #[inline]
     pub fn push(&mut self, blob: &[u8]) -> u32 {

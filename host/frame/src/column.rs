@@ -80,6 +80,15 @@ impl<T> Default for ColumnBuf<T> {
 }
 
 impl<T: Number> ColumnBuf<T> {
+    pub fn parse(bytes: Vec<u8>) -> Result<Self, Malformed> {
+        Column::<T>::parse(&bytes)?;
+        Ok(Self(bytes, PhantomData))
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.0
+    }
+
     #[inline]
     pub fn push(&mut self, number: T) {
         number.write(&mut self.0);

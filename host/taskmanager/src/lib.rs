@@ -13,9 +13,12 @@ use std::num::NonZero;
 use std::sync::Arc;
 
 use tidemill_config::Config;
+use tidemill_network::Network;
+use tidemill_protocol::security::Security;
 use tidemill_protocol::{Member, Peer};
 use tidemill_sandbox::{Console, Sandbox};
 use tidemill_storage::Storage;
+use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 pub use membership::with_port;
@@ -37,6 +40,7 @@ pub struct Options {
 pub struct TaskManager {
     options: Options,
     member: Arc<Member>,
+    network: Option<Network>,
     draining: CancellationToken,
 }
 
@@ -52,7 +56,13 @@ impl TaskManager {
             reserved_for: config.reserved_for.clone(),
             peer: Peer { id, address },
         };
-        Self { options, member: Arc::new(member), draining: CancellationToken::new() }
+        Self { options, member: Arc::new(member), network: None, draining: CancellationToken::new() }
+    }
+
+    /// Exchanges records with other TaskManagers, whose calls to its address come to `listener`.
+    pub fn with_network(self, listener: TcpListener, security: Security) -> Self {
+        let network = Network::start(self.member.peer.id.clone(), listener, security, self.options.config.heartbeats);
+        Self { network: Some(network), ..self }
     }
 
     /// Asks its jobs to move elsewhere. It ends when they have, or after `taskmanager.drain-timeout`.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tidemill_dataflow::{CheckpointOrder, Exchange, StateSettings, TaskControl, TaskEvent};
+use tidemill_network::Network;
 use tidemill_protocol::rpc::Fetch;
 use tidemill_protocol::{
     Allocation, Attempt, CheckpointStep, Deployment, JobId, LinkToJobManager, Metrics, Outcome, TaskId, TaskState,
@@ -42,6 +43,7 @@ impl TaskManager {
         let size = Size { memory: self.member.slot_memory, disk };
         let mut session = Session {
             options: &self.options,
+            network: self.network.as_ref(),
             slots: Slots::new(self.options.slots, size, self.options.sandbox.scheduler().clone()),
             clearing: VecDeque::new(),
             tasks: BTreeMap::new(),
@@ -102,6 +104,7 @@ impl TaskManager {
 
 struct Session<'a> {
     options: &'a Options,
+    network: Option<&'a Network>,
     slots: Slots,
     /// Slots that were given back with tasks in them, and when they will be free at the latest.
     clearing: VecDeque<(Instant, Allocation)>,
@@ -165,11 +168,14 @@ impl Session<'_> {
         }
     }
 
-    fn deploy(&mut self, Deployment { attempt, job, shared, placement: _, tasks }: Deployment) {
+    fn deploy(&mut self, Deployment { attempt, job, shared, placement, tasks }: Deployment) {
         if self.tasks_of(attempt).next().is_some() {
             return;
         }
-        let exchange = Exchange::new(job.graph.clone());
+        let exchange = match self.network {
+            Some(network) => Exchange::across(job.graph.clone(), network.clone(), attempt, placement),
+            None => Exchange::new(job.graph.clone()),
+        };
         let storage = self.options.storage.restricted(job.grants.clone());
         let mut scratch = self.options.config.scratch.iter().cycle();
         for spec in tasks {

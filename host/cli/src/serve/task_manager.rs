@@ -9,7 +9,7 @@ use super::{Process, listen};
 const DEFAULT_SLOT_DISK: usize = 32 << 30;
 
 pub async fn start(process: &Process) -> Result<TaskManager> {
-    let Process { config, sandbox, storage, .. } = process;
+    let Process { config, sandbox, storage, security } = process;
     let listener = listen(&config.data_bind_host, config.data_port, "taskmanager.data.port").await?;
     let bound = listener.local_addr()?;
     ensure!(
@@ -24,5 +24,6 @@ pub async fn start(process: &Process) -> Result<TaskManager> {
     config.disk.get_or_insert(slots * DEFAULT_SLOT_DISK);
     tracing::info!("offering {slots} slots, and taking records at {address}");
     let (sandbox, storage) = (sandbox.clone(), storage.clone());
-    Ok(TaskManager::new(Options { config, slots, sandbox, storage, console: None }, address))
+    let options = Options { config, slots, sandbox, storage, console: None };
+    Ok(TaskManager::new(options, address).with_network(listener, security.clone()))
 }

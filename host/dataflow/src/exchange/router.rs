@@ -4,31 +4,23 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use tidemill_budget::{Account, Reservation};
-use tidemill_graph::Edge;
 use tidemill_graph::plan::Partitioning;
+use tidemill_graph::{Edge, Subtask};
+use tidemill_network::{Outlet, Wanted};
 use tidemill_state::{MAX_KEY_BYTES, key_group, subtask_of};
 
-use super::gate::BATCHES_A_CHANNEL;
-use super::{Batch, Gate, Message, Records};
+use super::{Batch, Gate, LAST_WATERMARK, MIN_BATCH_BYTES, Message, Records, batch_bytes, remote};
 use crate::batch_size::BatchSize;
 use crate::chain::Emitted;
 use crate::error::{Error, Result};
 use crate::mailbox::Mailbox;
 use crate::{CheckpointOrder, Task};
 
-/// The channels that leave one slot may fill this part of its budget.
-const BUDGET_SHARE: usize = 8;
-const MIN_BATCH_BYTES: usize = 512;
-const MAX_BATCH_BYTES: usize = 128 << 10;
-/// Only the end of a channel stands for the greatest watermark.
-const LAST_WATERMARK: i64 = i64::MAX - 1;
-
 pub(crate) struct Router {
     route: Route,
     lanes: Vec<Lane>,
     watermark: i64,
-    batch_bytes: usize,
-    most_records: usize,
+    largest: Wanted,
     mailbox: Arc<Mailbox>,
     waker: Waker,
     account: Account,
@@ -45,23 +37,32 @@ enum Route {
 }
 
 struct Lane {
-    gate: Arc<Gate>,
-    channel: usize,
+    target: Target,
     records: Records,
-    batch_records: usize,
+    wanted: Wanted,
     /// The watermark and idleness that the receiver knows of.
     told: Option<(i64, bool)>,
+}
+
+enum Target {
+    Here { gate: Arc<Gate>, channel: usize },
+    Elsewhere(Outlet),
 }
 
 impl Router {
     pub(crate) fn new(task: &Task, edge: &Edge, account: Account) -> Self {
         let (exchange, graph) = (&task.exchange, task.exchange.graph());
-        let lane = |receiver| Lane {
-            gate: exchange.gate(edge.to, receiver),
-            channel: exchange.channel(edge, task.subtask, receiver),
-            records: Records::default(),
-            batch_records: BatchSize::FIRST.min(task.settings.batch_records),
-            told: None,
+        // At worst a slot holds a subtask of every vertex.
+        let channels = graph.edges.iter().map(|edge| graph.receivers(edge, 0).len()).sum();
+        let largest = Wanted { records: task.settings.batch_records, bytes: batch_bytes(&task.budget, channels) };
+        let lane = |index| {
+            let (receiver, channel) = (Subtask { vertex: edge.to, index }, exchange.channel(edge, task.subtask, index));
+            let (target, bytes) = match exchange.far(receiver) {
+                None => (Target::Here { gate: exchange.gate(edge.to, index), channel }, largest.bytes),
+                Some(far) => (Target::Elsewhere(far.outlet(task, receiver, channel)), MIN_BATCH_BYTES),
+            };
+            let wanted = Wanted { records: BatchSize::FIRST.min(largest.records), bytes };
+            Lane { target, records: Records::default(), wanted, told: None }
         };
         let lanes: Vec<Lane> = graph.receivers(edge, task.subtask).map(lane).collect();
         let groups = graph.max_parallelism;
@@ -73,15 +74,11 @@ impl Router {
             Partitioning::Forward | Partitioning::Global => Route::First,
             Partitioning::Broadcast => Route::All,
         };
-        // At worst a slot holds a subtask of every vertex, each channel is full, and each buffer is half unused.
-        let channels: usize = graph.edges.iter().map(|edge| graph.receivers(edge, 0).len()).sum();
-        let batch_bytes = task.budget.limit() / BUDGET_SHARE / (channels * (BATCHES_A_CHANNEL + 2) * 2);
         Self {
             route,
             lanes,
             watermark: i64::MIN,
-            batch_bytes: batch_bytes.clamp(MIN_BATCH_BYTES, MAX_BATCH_BYTES),
-            most_records: task.settings.batch_records,
+            largest,
             mailbox: task.control.0.clone(),
             waker: task.control.0.clone().into(),
             filling: account.reservation(),
@@ -153,11 +150,11 @@ impl Router {
 
     #[inline]
     fn push(&mut self, lane: usize, value: &[u8], timestamp: i64) -> Result<()> {
-        let Lane { records, batch_records, .. } = &mut self.lanes[lane];
+        let Lane { records, wanted, .. } = &mut self.lanes[lane];
         records.values.push(value);
         records.timestamps.push(timestamp);
         records.watermarks.push(self.watermark);
-        if records.len() >= *batch_records || records.bytes() >= self.batch_bytes {
+        if records.len() >= wanted.records || records.bytes() >= wanted.bytes {
             self.send_batch(lane, false)?;
         }
         Ok(())
@@ -167,21 +164,29 @@ impl Router {
         let records = std::mem::take(&mut self.lanes[lane].records);
         let memory = self.account.reserve(size_of::<Batch>() + records.footprint())?;
         self.lanes[lane].told = Some((self.watermark, idle));
-        self.deliver(
-            lane,
-            Message::Batch(Box::new(Batch { records, watermark: self.watermark, idle, _memory: memory })),
-        )
+        let batch = Batch { records, watermark: self.watermark, idle, sent: 1, memory };
+        self.deliver(lane, Message::Batch(Box::new(batch)))
     }
 
     fn deliver(&mut self, lane: usize, mut message: Message) -> Result<()> {
         let (lane, mut waited) = (&mut self.lanes[lane], false);
-        lane.batch_records = loop {
-            match lane.gate.offer(lane.channel, message, &self.waker) {
-                Ok(wanted) => break wanted.min(self.most_records),
-                Err(refused) => (message, waited) = (refused, true),
+        let Wanted { records, bytes } = loop {
+            match &lane.target {
+                Target::Here { gate, channel } => match gate.offer(*channel, message, Some(&self.waker)) {
+                    Ok(records) => break Wanted { records, ..self.largest },
+                    Err(refused) => message = refused,
+                },
+                Target::Elsewhere(outlet) => {
+                    if let Some(wanted) = outlet.ready(matches!(message, Message::Batch(_)), &self.waker) {
+                        outlet.send(remote::pack(message)?);
+                        break wanted;
+                    }
+                }
             }
+            waited = true;
             self.mailbox.wait_for_room(None)?;
         };
+        lane.wanted = Wanted { records: records.min(self.largest.records), bytes: bytes.min(self.largest.bytes) };
         if waited {
             // The wait may have used up a wake-up that was meant for the task's loop.
             self.mailbox.notify();

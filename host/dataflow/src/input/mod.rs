@@ -12,7 +12,7 @@ use tidemill_state::Delta;
 use crate::batch_size::BatchSize;
 use crate::chain::Chain;
 use crate::error::Result;
-use crate::exchange::{Batch, Gate, Message};
+use crate::exchange::{Batch, Intake, Message};
 use crate::mailbox::Orders;
 use crate::operators::{self, Head};
 use crate::task::{Feed, Step};
@@ -22,7 +22,7 @@ use valve::{Status, Valve};
 pub(crate) struct Input<'a, H> {
     task: &'a Task,
     head: H,
-    gate: Arc<Gate>,
+    intake: Intake,
     channels: Vec<Channel>,
     valve: Valve,
     watermark: i64,
@@ -87,7 +87,7 @@ impl<'a, H: Head> Input<'a, H> {
             watermark: operators::restore(task, chain, &mut head)?,
             task,
             head,
-            gate: task.exchange.gate(task.vertex, task.subtask),
+            intake: Intake::open(task),
             channels: edges().map(|edge| channel(inputs[edge.input].port)).collect(),
             valve: Valve::new(has_a_say),
             aligning: None,
@@ -105,7 +105,7 @@ impl<'a, H: Head> Input<'a, H> {
     /// Which rows are late must not depend on how soon a sender without a split says so.
     fn take_declaration(&mut self, chain: &mut Chain) -> Result<()> {
         let undeclared = |index: usize| self.channels[index].state == ChannelState::Undeclared;
-        let Some((index, message)) = self.gate.take(undeclared, &self.waker) else {
+        let Some((index, message)) = self.intake.take(undeclared, &self.waker) else {
             return self.task.control.0.wait(None);
         };
         self.channels[index].state = ChannelState::Open;
@@ -130,7 +130,7 @@ impl<'a, H: Head> Input<'a, H> {
         let wanted = |channel: &Channel| channel.state == ChannelState::Open && (!loading || channel.port == 1);
         match self.channels.iter().position(|channel| channel.held.is_some() && wanted(channel)) {
             Some(index) => Some((index, self.channels[index].held.take()?)),
-            None => self.gate.take(|index| wanted(&self.channels[index]), &self.waker),
+            None => self.intake.take(|index| wanted(&self.channels[index]), &self.waker),
         }
     }
 
@@ -161,7 +161,7 @@ impl<'a, H: Head> Input<'a, H> {
         self.note_watermark(channel, batch);
         self.catch_up(chain)?;
         self.batch_size.observe(count, began.elapsed());
-        self.gate.ask_for_batches_of(self.batch_size.records());
+        self.intake.ask_for_batches_of(self.batch_size.records());
         Ok(())
     }
 
