@@ -1,6 +1,7 @@
 //! Tests that run the real `tidemill` binary on real jobs.
 
 mod cli;
+mod cluster;
 mod conformance;
 mod crashes;
 mod departures;
