@@ -48,8 +48,7 @@ fn every_conformance_case_is_exact_across_two_task_managers() {
 
 #[test]
 fn a_job_waits_for_slots_and_says_how_many_it_needs() {
-    let cluster = Cluster::start("");
-    let _first = cluster.task_manager("a", 1, "");
+    let cluster = Cluster::in_one_process(1, "");
     let mut client =
         Server::start("the client", &mut cluster.run("-p 3", SPREAD, "--output {dir}/out --records 500 count"));
     assert!(client.says("needs 3 slots").contains('1'));

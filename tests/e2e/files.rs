@@ -73,7 +73,8 @@ fn a_bad_record_fails_the_job_or_is_skipped_or_becomes_a_dead_letter() {
     copy("2", &input, "--to csv --on-bad-record dead-letter --output").arg(&output).succeeds();
     assert_eq!(part_lines(&output), good);
     let error = "expected an integer, found \"two\"";
-    let letter = json!({"source": input, "line": 3, "field": "id", "error": error, "raw": BAD.trim_end(), "message": null});
+    let letter =
+        json!({"source": input, "line": 3, "field": "id", "error": error, "raw": BAD.trim_end(), "message": null});
     assert_eq!(dead_letters(&output), [letter]);
 }
 

@@ -54,7 +54,8 @@ fn pull_the_cable() {
         island.pid()
     ));
 
-    let cluster = Cluster::start(&format!("{IMPATIENT} jobmanager.bind-host={NEAR} taskmanager.bind-host={NEAR}"));
+    let hosts = format!("jobmanager.bind-host={NEAR} taskmanager.bind-host={NEAR}");
+    let cluster = Cluster::start(&format!("{IMPATIENT} {hosts} security.internal.secret={:032x}", fastrand::u128(..)));
     let _a = cluster.task_manager("a", 1, "");
     let (b, mut there) =
         (cluster.task_manager_command("b", 1, &format!("taskmanager.bind-host={FAR}")), Command::new("nsenter"));
