@@ -107,15 +107,15 @@ fn write_input(site: &Site, csv: &str) -> (PathBuf, usize) {
     (site.path("input.csv"), csv.lines().count() - 1)
 }
 
-struct Job {
-    path: String,
-    input: PathBuf,
-    rows: usize,
-    args: String,
+pub struct Job {
+    pub path: String,
+    pub input: PathBuf,
+    pub rows: usize,
+    pub args: String,
 }
 
 /// Of a process that was alive.
-struct Kill {
+pub struct Kill {
     backend: &'static str,
     /// Whether it had taken a checkpoint of its own, and the latest had input still to read.
     mid_run: bool,
@@ -123,7 +123,7 @@ struct Kill {
 }
 
 impl Job {
-    fn survives(
+    pub fn survives(
         &self,
         mut site: Site,
         expected: &[String],
@@ -185,7 +185,7 @@ fn has_input_ahead(metadata: &Path) -> bool {
 }
 
 #[track_caller]
-fn assert_mid_run(kills: &[Kill], at_least: usize) {
+pub fn assert_mid_run(kills: &[Kill], at_least: usize) {
     let mid_run = |backend| kills.iter().filter(|kill| kill.mid_run && kill.backend == backend).count();
     let (mid_run, after_output) = (BACKENDS.map(mid_run), kills.iter().filter(|kill| kill.after_output).count());
     let tally = format!("{} kills, {mid_run:?} mid-run on {BACKENDS:?}, {after_output} after some output", kills.len());

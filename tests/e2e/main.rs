@@ -8,6 +8,7 @@ mod departures;
 mod examples;
 mod faults;
 mod files;
+mod formats;
 mod hostile;
 mod minio;
 mod model;

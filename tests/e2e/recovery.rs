@@ -81,7 +81,7 @@ impl Site {
     /// Reads the newly published files, as a consumer would while the job runs.
     pub fn consume(&mut self) {
         for path in files_under(&self.output()).into_iter().filter(|path| is_published(path)) {
-            self.published.entry(path).or_insert_with_key(|path| fs::read_to_string(path).unwrap());
+            self.published.entry(path).or_insert_with_key(|path| contents(path).unwrap());
         }
     }
 
@@ -90,7 +90,7 @@ impl Site {
         self.consume();
         let mut lines = Vec::new();
         for (path, text) in &self.published {
-            assert!(fs::read_to_string(path).ok().as_ref() == Some(text), "{path:?} changed after it was published");
+            assert!(contents(path).as_ref() == Some(text), "{path:?} changed after it was published");
             let folder = path.parent().unwrap().strip_prefix(self.output()).unwrap();
             let prefix = folder.iter().map(|name| format!("{}/", name.display())).collect::<String>();
             lines.extend(text.lines().map(|line| format!("{prefix}{line}")));
@@ -125,6 +125,14 @@ impl Site {
             }
         }
         litter.into_iter().chain(files_under(&self.path("tmp"))).collect()
+    }
+}
+
+fn contents(path: &Path) -> Option<String> {
+    if path.extension().is_some_and(|it| it == "parquet") {
+        crate::formats::parquet_lines(path)
+    } else {
+        fs::read_to_string(path).ok()
     }
 }
 

@@ -4,6 +4,7 @@ mod csv;
 mod files;
 mod grants;
 mod json;
+mod parquet;
 mod partitions;
 mod properties;
 mod sinks;
