@@ -175,6 +175,13 @@ impl Live {
         self.printed()
     }
 
+    /// Waits for its end, whatever its exit code, and returns its standard error.
+    #[track_caller]
+    pub fn ended(mut self) -> String {
+        self.until("it has ended", |live| live.child.try_wait().unwrap());
+        self.stderr()
+    }
+
     #[track_caller]
     fn wait(&mut self) {
         let status = self.until("it has ended", |live| live.child.try_wait().unwrap());

@@ -151,4 +151,9 @@ pub trait SinkWriter: Send {
 
     /// Discards a prepared part that will never be committed.
     fn abort(&mut self, prepared: &str) -> Result<()>;
+
+    /// How many bad records it has dropped since it was last asked.
+    fn take_skipped(&mut self) -> u64 {
+        0
+    }
 }

@@ -16,7 +16,7 @@ use crate::error::{Error, Result, catch_panic};
 use crate::gauges::Doing;
 use crate::input::Input;
 use crate::mailbox::Orders;
-use crate::operators::{IntervalJoin, LoneSink, Process, Unkeyed, Windows};
+use crate::operators::{IntervalJoin, LoneSink, Lookup, Process, Unkeyed, Windows};
 use crate::{CheckpointOrder, Task, TaskError, TaskEvent, source};
 
 /// The part of a thread's stack that the host's code touches, and the task's small structures.
@@ -143,6 +143,7 @@ fn open_feed<'a>(task: &'a Task, chain: &mut Chain) -> Result<Box<dyn Feed + 'a>
         Kind::Process(spec) => Box::new(Input::open(task, chain, Process::new(task, spec)?)?),
         Kind::Window(spec) => Box::new(Input::open(task, chain, Windows::new(task, spec)?)?),
         Kind::IntervalJoin(spec) => Box::new(Input::open(task, chain, IntervalJoin::new(task, spec)?)?),
+        Kind::Lookup(spec) => Box::new(Input::open(task, chain, Lookup::new(task, spec)?)?),
         Kind::Sink(_) => Box::new(Input::open(task, chain, LoneSink)?),
     })
 }

@@ -166,6 +166,10 @@ fn partitioning(job: &Job, nodes: &[Node], index: usize, input: &Input) -> Resul
 /// For an operator whose one input is forward.
 fn may_chain(job: &Job, nodes: &[Node], index: usize, options: &PlanOptions) -> bool {
     let (operator, node) = (&job.operators[index], &nodes[index]);
+    // Records wait in the host for their answers, and a guest takes records from the host only at the head of its chain.
+    if matches!(operator.kind, Kind::Lookup(_)) {
+        return false;
+    }
     let from = operator.inputs[0].from;
     let upstream = &job.operators[from];
     // Watermarks are per split only within the source's chain, and turning chaining off should not change results.

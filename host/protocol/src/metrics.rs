@@ -18,6 +18,13 @@ pub struct Metrics {
     pub dead_letters: u64,
     /// Timestamps too far ahead of the wall clock to move the watermark.
     pub far_future: u64,
+    /// Calls that lookups have started, and their attempts after the first.
+    pub lookup_calls: u64,
+    pub lookup_retries: u64,
+    /// Records that shared the call of an earlier one.
+    pub lookup_cache_hits: u64,
+    /// Records that the job was given with a failure.
+    pub lookup_failures: u64,
     /// The least of those that have one.
     pub watermark: Option<i64>,
     /// The size of the input, if all of it is known. It is 0 for a task that has no split.
@@ -60,6 +67,10 @@ impl std::iter::Sum for Metrics {
             skipped: a.skipped.saturating_add(b.skipped),
             dead_letters: a.dead_letters.saturating_add(b.dead_letters),
             far_future: a.far_future.saturating_add(b.far_future),
+            lookup_calls: a.lookup_calls.saturating_add(b.lookup_calls),
+            lookup_retries: a.lookup_retries.saturating_add(b.lookup_retries),
+            lookup_cache_hits: a.lookup_cache_hits.saturating_add(b.lookup_cache_hits),
+            lookup_failures: a.lookup_failures.saturating_add(b.lookup_failures),
             watermark: a.watermark.into_iter().chain(b.watermark).min(),
             input_bytes: a.input_bytes.zip(b.input_bytes).map(|(a, b)| a.saturating_add(b)),
             input_bytes_read: a.input_bytes_read.saturating_add(b.input_bytes_read),

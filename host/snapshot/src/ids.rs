@@ -37,8 +37,8 @@ pub fn needs_id(kind: &Kind) -> bool {
     match kind {
         Kind::Source(_) | Kind::JobSource(_) | Kind::Process(_) | Kind::Window(_) | Kind::IntervalJoin(_) => true,
         Kind::Function(function) => !function.states.is_empty(),
-        Kind::Sink(sink) => !matches!(sink.connector, SinkConnector::Print { .. }),
-        Kind::EventTime(_) => false,
+        Kind::Sink(sink) => !matches!(sink.connector, SinkConnector::Print { .. } | SinkConnector::Postgres(_)),
+        Kind::EventTime(_) | Kind::Lookup(_) => false,
     }
 }
 
@@ -51,6 +51,7 @@ pub(crate) fn kind_name(kind: &Kind) -> &'static str {
         Kind::Process(_) => "process",
         Kind::Window(_) => "window",
         Kind::IntervalJoin(_) => "interval-join",
+        Kind::Lookup(_) => "lookup",
         Kind::Sink(_) => "sink",
     }
 }

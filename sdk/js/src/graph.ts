@@ -56,6 +56,8 @@ export interface Definition {
   readonly emitsToAnyTag?: boolean;
   /** Whether the host keeps the input records as they come. */
   readonly storesRows?: boolean;
+  /** For a lookup: what its senders put before each record. */
+  readonly requestLine?: (record: unknown) => string;
   /** For a window whose senders may combine rows. `tumbling` is absent if it ends with the input. */
   readonly combine?: { fold: Fold; tumbling?: { size: number | bigint; offset: number | bigint } };
 }

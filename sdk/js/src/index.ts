@@ -40,6 +40,11 @@ export type {
 } from "./api/kafka.js";
 export type { BroadcastConnected, Joined, KeyedConnected, KeyedStream } from "./api/keyed.js";
 export type { Message, NewMessage } from "./api/message.js";
+export { Http } from "./api/lookup.js";
+export type { Failure, HttpRequest, HttpResponse, Lookup, LookupFunctions, LookupOptions } from "./api/lookup.js";
+export { Postgres } from "./api/postgres.js";
+export type { UpsertOptions } from "./api/postgres.js";
+export type { Retry } from "./api/retry.js";
 export { Next } from "./api/source.js";
 export type { Source } from "./api/source.js";
 export { Ttl } from "./api/state.js";

@@ -16,7 +16,10 @@ from ._functions import (
 )
 from ._kafka import Kafka
 from ._keyed import BroadcastConnected, Joined, KeyedConnected, KeyedStream, WindowedStream
+from ._lookup import Failure, Http, Lookup, Request, Response
 from ._message import Message
+from ._postgres import Postgres
+from ._retry import Retry
 from ._state import BroadcastState, ListState, MapState, OperatorState, Ttl, ValueState
 from ._stream import Connected, Sink, Stream
 from ._time import Duration, Time, to_datetime, to_millis
@@ -41,8 +44,10 @@ __all__ = [
     "End",
     "EndOfInput",
     "Env",
+    "Failure",
     "Files",
     "Function",
+    "Http",
     "Joined",
     "Kafka",
     "KeyedCoProcess",
@@ -51,11 +56,16 @@ __all__ = [
     "KeyedProcess",
     "KeyedStream",
     "ListState",
+    "Lookup",
     "MapState",
     "Message",
     "OperatorState",
+    "Postgres",
     "Print",
     "Readable",
+    "Request",
+    "Response",
+    "Retry",
     "Session",
     "SideOutput",
     "Sink",

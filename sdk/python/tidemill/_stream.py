@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeGuard, TypeVar, overlo
 from ._codecs.shapes import ANY, Shape, describe, shape_of
 from ._connectors import Print, Writable
 from ._functions import Context, Function, SideOutput
+from ._lookup import Failure, Lookup
 from ._plan import Edge, Job, Node, element_shape, result_shape
 from ._state import OperatorState, declared_states
 from ._time import Duration, Time, optional_span, span
@@ -20,6 +21,8 @@ T_co = TypeVar("T_co", covariant=True)
 R_co = TypeVar("R_co", covariant=True)
 U = TypeVar("U")
 K = TypeVar("K")
+A = TypeVar("A")
+Q = TypeVar("Q")
 
 
 class _Settings:
@@ -108,6 +111,28 @@ class Stream(_Settings, Generic[T_co]):
         options = {"states": [state._plan() for state in states]}
         node = self._job.add("apply", self._edges, "function", options, "function", function=function, states=states)
         return output_of(self._job, node, element_shape(function.on_record))
+
+    def lookup(
+        self,
+        service: Lookup[Q, A],
+        request: Callable[[T_co], Q | None],
+        combine: Callable[[T_co, A | None], U],
+        *,
+        on_failure: Callable[[T_co, Failure], U] | None = None,
+    ) -> "Stream[U]":
+        """Asks a service about each record, many at once, and turns the record and its answer into another.
+
+        `request` returns None to skip the call. `combine` gets None then, and when the service has no such thing.
+        Without `on_failure`, a call that has failed fails the job.
+        """
+        if not isinstance(service, Lookup):
+            raise TypeError("lookup takes a service first, such as Http.json(url, Answer)")
+        options = {**service._options, "type": describe(service._shape, read=True)}
+        parts = {"request": (request, service._encode), "combine": combine, "on_failure": on_failure}
+        node = self._job.add("lookup", self._edges, "lookup", options, "lookup", shape=service._shape, **parts)
+        shape = result_shape(combine)
+        alike = on_failure is None or describe(result_shape(on_failure)) == describe(shape)
+        return output_of(self._job, node, shape if alike else ANY)
 
     def event_time(
         self,

@@ -15,7 +15,7 @@ use std::time::Duration;
 use parking_lot::{Condvar, Mutex};
 
 use fairness::Load;
-pub use thread::{away, inherit, run, take_turn, thread_time};
+pub use thread::{away, inherit, run, stand_aside, take_turn, thread_time};
 
 /// One for each process.
 #[derive(Debug)]

@@ -65,10 +65,15 @@ pub fn take_turn() {
 
 /// Leaves the thread's turn to the rest of its slot while it waits, and then waits for another.
 pub fn away<T>(wait: impl FnOnce() -> T) -> T {
-    WORKER.with_borrow_mut(|worker| worker.iter_mut().for_each(Worker::stand_aside));
+    stand_aside();
     let outcome = wait();
     take_turn();
     outcome
+}
+
+/// The first half of [`away`], for a thread whose waits are a library's.
+pub fn stand_aside() {
+    WORKER.with_borrow_mut(|worker| worker.iter_mut().for_each(Worker::stand_aside));
 }
 
 impl Worker {

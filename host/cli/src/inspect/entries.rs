@@ -65,7 +65,7 @@ pub fn places(kind: &Kind) -> Vec<Described<'_>> {
             places
         }
         Kind::IntervalJoin(join) => joined(&join.rows).chain([event_timers]).collect(),
-        Kind::Source(_) | Kind::JobSource(_) | Kind::EventTime(_) | Kind::Sink(_) => Vec::new(),
+        Kind::Source(_) | Kind::JobSource(_) | Kind::EventTime(_) | Kind::Lookup(_) | Kind::Sink(_) => Vec::new(),
     }
 }
 

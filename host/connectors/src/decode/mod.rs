@@ -17,7 +17,7 @@ use tidemill_graph::plan::{self, Type};
 pub use self::binary::{Ceiling, Scalar, Sort, match_fields, unzigzag, varint};
 pub use self::columns::Columns;
 pub use self::csv::{Csv, HeaderState, delimiter_byte};
-pub use self::json::{JsonLines, Key, write_string};
+pub use self::json::{JsonLines, Key, push as push_json, write_string};
 pub use self::scalar::is_decimal;
 pub use self::schema::IntRange;
 pub use self::schema::Schema;

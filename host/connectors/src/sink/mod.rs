@@ -16,6 +16,7 @@ use self::partition::Partitioner;
 pub(crate) use self::partition::partition_values;
 use self::print::Print;
 use crate::encode::Encoder;
+use crate::postgres::{UpsertWriter, check_upsert};
 use crate::store::OutputFolder;
 use crate::{Cancelled, Error, Result, SinkWriter};
 
@@ -33,6 +34,7 @@ pub fn check_sink(spec: &plan::Sink, storage: &Storage) -> Result<()> {
     partitioner(spec)?;
     match &spec.connector {
         SinkConnector::Files { path, .. } => files::check(&OutputFolder::new(storage, path, "check")?),
+        SinkConnector::Postgres(upsert) => check_upsert(upsert, spec, storage),
         SinkConnector::Print {} | SinkConnector::Kafka(_) => Ok(()),
     }
 }
@@ -67,7 +69,7 @@ pub fn sink(spec: &plan::Sink, task: SinkTask<'_>) -> Result<Box<dyn SinkWriter>
     if let SinkConnector::Kafka(topic) = &spec.connector {
         return crate::kafka::sink(spec, topic, task);
     }
-    let SinkTask { storage, job_id, subtask, memory, printer, .. } = task;
+    let SinkTask { storage, job_id, subtask, memory, ref printer, .. } = task;
     let encoder = Encoder::new(&spec.format, spec.codec).map_err(Error::Failed)?;
     let output: Box<dyn Output> = match &spec.connector {
         SinkConnector::Files { path, max_open_files, .. } => {
@@ -75,7 +77,8 @@ pub fn sink(spec: &plan::Sink, task: SinkTask<'_>) -> Result<Box<dyn SinkWriter>
             let max_open = max_open_files.unwrap_or(DEFAULT_OPEN_FILES).max(1) as usize;
             Box::new(Files::new(folder, encoder.extension(), packing(spec)?, max_open, subtask, memory)?)
         }
-        SinkConnector::Print {} | SinkConnector::Kafka(_) => Box::new(Print::new(printer)),
+        SinkConnector::Postgres(upsert) => return Ok(Box::new(UpsertWriter::open(upsert, spec, &task)?)),
+        SinkConnector::Print {} | SinkConnector::Kafka(_) => Box::new(Print::new(printer.clone())),
     };
     let (partitioner, memory) = (partitioner(spec)?, memory.reservation());
     Ok(Box::new(LineWriter { encoder, partitioner, output, subfolder: String::new(), lines: Vec::new(), memory }))
@@ -88,7 +91,7 @@ pub fn sink(spec: &plan::Sink, task: SinkTask<'_>) -> Result<Box<dyn SinkWriter>
 pub fn sweep_sink(spec: &plan::Sink, storage: &Storage, job_id: &str, keep: &[String]) -> Result<()> {
     match &spec.connector {
         SinkConnector::Files { path, .. } => files::sweep(&OutputFolder::new(storage, path, job_id)?, keep),
-        SinkConnector::Print {} | SinkConnector::Kafka(_) => Ok(()),
+        SinkConnector::Print {} | SinkConnector::Kafka(_) | SinkConnector::Postgres(_) => Ok(()),
     }
 }
 

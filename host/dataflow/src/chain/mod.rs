@@ -139,6 +139,7 @@ impl Chain {
     }
 
     pub(crate) fn publish_metrics(&mut self) {
+        self.metrics.skipped += self.outputs.take_skipped();
         let watermark = self.clocks.first().map_or(self.steps.clock(), |clock| clock.watermark);
         self.metrics.watermark = Some(watermark).filter(|&it| it > i64::MIN && !self.outputs.has_ended());
         self.mailbox.gauges.publish(&self.metrics);

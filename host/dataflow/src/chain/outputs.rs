@@ -116,6 +116,13 @@ impl Outputs {
         self.lone_sink
     }
 
+    /// The bad records that the sinks have dropped since this was last called.
+    pub(super) fn take_skipped(&mut self) -> u64 {
+        let skipped =
+            |it: &mut Output| if let Target::Sink(sink) = &mut it.target { sink.writer.take_skipped() } else { 0 };
+        self.outputs.iter_mut().map(skipped).sum()
+    }
+
     pub(super) fn has_ended(&self) -> bool {
         self.ended
     }

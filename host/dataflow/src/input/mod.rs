@@ -57,9 +57,13 @@ impl<H: Head> Feed for Input<'_, H> {
         }
         self.give_up_to(orders.aborted);
         if !self.any(ChannelState::Open) {
+            self.head.let_go(chain)?;
             let Some((order, since)) = self.aligning.clone() else { return self.catch_up(chain).map(|()| Step::Ended) };
             self.give_up_to(order.number);
             return Ok(Step::Checkpoint(order, since.elapsed()));
+        }
+        if self.head.holds_records() {
+            self.last_record = Instant::now();
         }
         let next_timer = self.head.tend(chain)?;
         match self.next_message() {
@@ -206,13 +210,17 @@ impl<'a, H: Head> Input<'a, H> {
             self.watermark = watermark;
             self.head.advance(chain, watermark)?;
         }
-        chain.idle = self.valve.is_idle();
+        self.note_idleness(chain);
         self.head.run_steps(chain)
+    }
+
+    fn note_idleness(&self, chain: &mut Chain) {
+        chain.idle = self.valve.is_idle() && !self.head.holds_records();
     }
 
     /// Only called with nothing to read, so time lost to backpressure never makes a clock idle.
     fn rest(&mut self, chain: &mut Chain, mut deadline: Option<Instant>) -> Result<()> {
-        for clock in chain.clocks.iter_mut().filter(|_| self.aligning.is_none()) {
+        for clock in chain.clocks.iter_mut().filter(|_| self.aligning.is_none() && !self.head.holds_records()) {
             let silence = clock.rule.idle_after.map(|millis| Duration::from_millis(millis.max(0) as u64));
             let Some(idle_at) = silence.and_then(|silence| self.last_record.checked_add(silence)) else { continue };
             clock.idle = idle_at <= Instant::now();
@@ -220,6 +228,7 @@ impl<'a, H: Head> Input<'a, H> {
                 deadline = Some(deadline.map_or(idle_at, |other| other.min(idle_at)));
             }
         }
+        self.note_idleness(chain);
         chain.flush()?;
         self.task.control.0.wait(deadline)
     }

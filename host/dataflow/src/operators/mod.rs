@@ -6,6 +6,7 @@ mod contents;
 mod expiry;
 mod interval_join;
 mod keyed;
+mod lookup;
 mod process;
 mod sessions;
 mod tallies;
@@ -17,6 +18,7 @@ use tidemill_snapshot::OperatorRestore;
 
 pub(crate) use interval_join::IntervalJoin;
 pub(crate) use keyed::{restore, snapshot};
+pub(crate) use lookup::Lookup;
 pub(crate) use process::Process;
 pub(crate) use windows::Windows;
 
@@ -53,6 +55,16 @@ pub(crate) trait Head {
     /// Does what is due between batches, such as processing-time timers. Returns when to call again.
     fn tend(&mut self, _chain: &mut Chain) -> Result<Option<Instant>> {
         Ok(None)
+    }
+
+    /// Whether it has taken records that it has yet to give the guest, and so is not idle even if its inputs are.
+    fn holds_records(&self) -> bool {
+        false
+    }
+
+    /// Gives the guest all the records that it holds, before a barrier or the end of the input.
+    fn let_go(&mut self, _chain: &mut Chain) -> Result<()> {
+        Ok(())
     }
 
     /// Whether port 0 must wait for port 1.

@@ -80,6 +80,7 @@ pub enum SinkConnector {
         /// For each subtask. By default 64.
         max_open_files: Option<u32>,
     },
+    Postgres(super::Upsert),
     Print {},
     Kafka(Box<KafkaSink>),
 }

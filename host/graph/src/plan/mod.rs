@@ -3,7 +3,9 @@
 mod connector;
 mod formats;
 mod kafka;
+mod lookup;
 mod operator;
+mod postgres;
 mod retry;
 mod types;
 
@@ -12,7 +14,9 @@ use serde::{Deserialize, Serialize};
 pub use connector::*;
 pub use formats::*;
 pub use kafka::*;
+pub use lookup::*;
 pub use operator::*;
+pub use postgres::*;
 pub use retry::Retry;
 pub use types::*;
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Sink, Source, Type};
+use super::{Lookup, Sink, Source, Type};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -14,6 +14,7 @@ pub enum Kind {
     Process(Process),
     Window(Window),
     IntervalJoin(IntervalJoin),
+    Lookup(Lookup),
     Sink(Sink),
 }
 

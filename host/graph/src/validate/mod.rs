@@ -11,6 +11,7 @@ macro_rules! require {
 }
 
 mod kafka;
+mod services;
 mod settings;
 mod wiring;
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::{Check, kafka, name};
+use super::{Check, kafka, name, services};
 use crate::plan::{
     Assigner, Codec, Contents, Kind, Sink, SinkConnector, SourceConnector, State, StateKind, Stored, Type, Window,
 };
@@ -58,11 +58,15 @@ pub fn check(kind: &Kind) -> Check {
             value_type(&join.key)?;
             join.rows.iter().try_for_each(rows)
         }
+        Kind::Lookup(it) => services::lookup(it),
         Kind::Sink(it) => it.record.iter().try_for_each(value_type).and_then(|()| sink(it)),
     }
 }
 
 fn sink(sink: &Sink) -> Check {
+    if let SinkConnector::Postgres(upsert) = &sink.connector {
+        return services::upsert(upsert, sink.record.as_ref());
+    }
     if let SinkConnector::Kafka(topic) = &sink.connector {
         return kafka::sink(topic, sink.codec);
     }
@@ -147,7 +151,7 @@ fn stored(codec: Codec, value: &Type) -> Check {
     value_type(value)
 }
 
-fn value_type(root: &Type) -> Check {
+pub fn value_type(root: &Type) -> Check {
     let (mut pending, mut parts) = (vec![(root, 1)], 0);
     while let Some((part, depth)) = pending.pop() {
         parts += 1;
@@ -185,7 +189,7 @@ fn rate(rate: Option<f64>) -> Check {
     Ok(())
 }
 
-fn positive(what: &str, value: i64) -> Check {
+pub fn positive(what: &str, value: i64) -> Check {
     require!(value > 0, "has {what} of {value}. Make it at least 1");
     Ok(())
 }

@@ -45,7 +45,7 @@ fn last_output(kind: &Kind) -> u8 {
         Kind::Source(source) => (source.on_bad_record == OnBadRecord::DeadLetter).into(),
         Kind::Window(window) if matches!(window.contents, Contents::Rows(_)) => u8::MAX,
         Kind::Window(_) | Kind::IntervalJoin(_) => 1 + u8::from(kind.is_join()),
-        Kind::JobSource(_) | Kind::EventTime(_) | Kind::Sink(_) => 0,
+        Kind::JobSource(_) | Kind::EventTime(_) | Kind::Lookup(_) | Kind::Sink(_) => 0,
     }
 }
 

@@ -77,10 +77,12 @@ pub fn prepare(launch: &Launch, restore: Option<Restore>, mode: Mode, log: &Arc<
 /// Finds what would stop the job's connectors, but for its sources, which are checked by being listed.
 pub fn check_connectors(graph: &JobGraph, storage: &Storage) -> Result<(), Error> {
     for operator in &graph.job.operators {
-        if let Kind::Sink(sink) = &operator.kind {
-            let checked = tidemill_connectors::check_sink(sink, storage);
-            checked.map_err(|cause| Error::Connector { operator: operator.name.clone(), cause })?;
-        }
+        let checked = match &operator.kind {
+            Kind::Sink(sink) => tidemill_connectors::check_sink(sink, storage),
+            Kind::Lookup(lookup) => tidemill_connectors::check_lookup(lookup, storage),
+            _ => Ok(()),
+        };
+        checked.map_err(|cause| Error::Connector { operator: operator.name.clone(), cause })?;
     }
     Ok(())
 }

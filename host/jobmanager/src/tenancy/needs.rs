@@ -1,7 +1,7 @@
 //! What a job's plan and settings ask for.
 
 use tidemill_grants::{Denied, Grants};
-use tidemill_graph::plan::{Kind, SinkConnector, SourceConnector};
+use tidemill_graph::plan::{Database, Kind, Lookup, Service, SinkConnector, SourceConnector};
 
 use crate::planning::Launch;
 
@@ -10,6 +10,8 @@ pub enum Need<'a> {
     /// A location that it adds to for as long as it runs.
     Output(&'a str),
     StandardInput,
+    HttpHost(String, u16),
+    Database(&'a Database),
 }
 
 impl Need<'_> {
@@ -17,6 +19,9 @@ impl Need<'_> {
         match *self {
             Self::Location(location) | Self::Output(location) => grants.check_location(location),
             Self::StandardInput => grants.check_pipe("standard input"),
+            Self::HttpHost(ref host, port) => grants.check_http_host(host, port),
+            Self::Database(Database::Url(_)) => grants.check_own_connection(),
+            Self::Database(Database::Connection(name)) => grants.connection(name).map(drop),
         }
     }
 }
@@ -41,7 +46,14 @@ fn need(kind: &Kind) -> Option<Need<'_>> {
         },
         Kind::Sink(sink) => match &sink.connector {
             SinkConnector::Files { path, .. } => Some(Need::Output(path)),
+            SinkConnector::Postgres(upsert) => Some(Need::Database(&upsert.database)),
             SinkConnector::Print {} | SinkConnector::Kafka(_) => None,
+        },
+        Kind::Lookup(Lookup { service, .. }) => match service {
+            Service::Http { url, .. } => {
+                tidemill_connectors::http_host(url).map(|(host, port)| Need::HttpHost(host, port))
+            }
+            Service::Postgres { database, .. } => Some(Need::Database(database)),
         },
         _ => None,
     }

@@ -3,6 +3,7 @@
 import { checkCount, checkFunction, checkHandlers, Node } from "../graph.js";
 import type { Definition, Flow, Partitioning, Settings } from "../graph.js";
 import * as functions from "../runtime/functions.js";
+import { lookup } from "../runtime/lookup.js";
 import type { Emit, Wiring } from "../runtime/operator.js";
 import { StateTable } from "../runtime/states.js";
 import { checkSchema, type Schema } from "../schema.js";
@@ -11,6 +12,7 @@ import { Watermarks } from "./assigners.js";
 import { BAD_RECORD, Print, type Writable } from "./connectors.js";
 import type { Context, Emitted, SideOutput, StreamFunction } from "./functions.js";
 import { KeyedStream } from "./keyed.js";
+import { Lookup, type LookupFunctions } from "./lookup.js";
 import type { DecodedKey, Key, OperatorStates } from "./state.js";
 
 type Callback = (record: unknown) => unknown;
@@ -123,6 +125,16 @@ export class Stream<T> extends Configurable {
       start: (wiring) => functions.streamFunction(handlers as StreamFunction<unknown, unknown>, table, wiring),
       emitsToAnyTag: true,
     });
+  }
+
+  /** Asks a service about each record, many at once, and turns the record and its answer into another. */
+  lookup<Asked, Answer, Out>(
+    service: Lookup<Asked, Answer>,
+    handlers: LookupFunctions<T, NoInfer<Asked>, Answer, Out>,
+  ): Stream<Out> {
+    if (!(service instanceof Lookup)) throw new TypeError("lookup takes a service first, such as Http.json(url, type)");
+    checkHandlers(handlers, ["request", "combine"], ["onFailure"]);
+    return this.add("lookup", lookup(service as Lookup<unknown, unknown>, handlers));
   }
 
   eventTime(timeOf: (record: T) => Instant, watermarks: Watermarks): Stream<T> {

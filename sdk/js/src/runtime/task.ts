@@ -198,6 +198,16 @@ export class Task {
     const { convert } = target.definition;
     const encode = convert === undefined ? asItIs : (record: unknown) => asItIs(convert(record));
     const ending = isSink || target.definition.storesRows ? "" : ",";
+    const { requestLine } = target.definition;
+    if (requestLine !== undefined) {
+      return (record, time) => {
+        try {
+          send(requestLine(record) + encode(record) + ending, time, clock.watermark, "");
+        } catch (error) {
+          fail(error);
+        }
+      };
+    }
     const sendRow: Emit = (record, time) => {
       try {
         const encodedKey = keyOf === undefined ? "" : encodeKey(keyOf(record));

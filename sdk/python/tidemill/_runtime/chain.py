@@ -6,7 +6,7 @@ from typing import Any
 
 from .._codecs import frames
 from .._plan import Job
-from . import functions, host, process, sources, windows
+from . import functions, host, lookup, process, sources, windows
 from .core import CHECKPOINT, COMMIT, END, RESTORE, Clock, Input, Operator, Step, Task, unexpected
 from .outputs import Combiner, Output
 
@@ -21,6 +21,7 @@ _RUNNERS: dict[str, Callable[..., Operator]] = {
     "co-map": functions.CoMap,
     "function": functions.Apply,
     "event-time": functions.EventTime,
+    "lookup": lookup.Answered,
     "process": process.Process,
     "aggregate": windows.Aggregating,
     "rows": windows.AllRows,

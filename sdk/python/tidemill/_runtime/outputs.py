@@ -9,7 +9,7 @@ from .._codecs import frames, keys, text, wire
 from .._plan import Edge, Node
 from .._time import MAX, MIN
 from .._windows import Aggregation
-from . import host
+from . import host, lookup
 from .core import Clock, Task
 
 
@@ -27,6 +27,8 @@ class Output:
         if self._to_sink and "type" in target.options:
             self._encode = lambda values: text.encode(values, typed=True)
         self._check: Callable[[Sequence[Any]], None] | None = target.parts.get("check")
+        if target.kind == "lookup":
+            self._encode = lookup.with_requests(target)
         if "codecs" in target.parts:
             self._encode = target.parts["codecs"][edge.port].encode_all
 

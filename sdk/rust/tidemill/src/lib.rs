@@ -44,9 +44,13 @@ pub use api::connector::{BadRecord, Compression, Connector, Files, Print, Readab
 pub use api::context::{BroadcastContext, Context, KeyedContext, SideOutput};
 pub use api::env::Env;
 pub use api::functions::{Aggregate, BroadcastProcess, Function, KeyedCoProcess, KeyedProcess, Next, Source};
+pub use api::http::{Http, Request, Response};
 pub use api::join::Join;
 pub use api::kafka::{Kafka, Message, Offset, Topics};
 pub use api::keyed::{BroadcastStreams, ConnectedKeyedStreams, KeyedStream};
+pub use api::lookup::{Failure, FailureKind, Lookup, RequestTo};
+pub use api::postgres::Postgres;
+pub use api::retry::Retry;
 pub use api::stream::{ConnectedStreams, Sink, Stream};
 pub use api::window::{Assigner, Count, EndOfInput, Session, Sliding, Tumbling, Window, Windowed, WindowedStream};
 pub use bytes::Bytes;

@@ -43,6 +43,8 @@ pub(super) mod sealed {
         fn sink_place(place: serde_json::Value) -> serde_json::Value {
             place
         }
+        /// Whether a sink of this kind has types of its own, whatever its format.
+        const IS_TYPED: bool = false;
     }
 
     impl Kind for super::Files {
@@ -208,6 +210,7 @@ impl<T: Record, Kind: sealed::Kind> Connector<T, Kind> {
         self.refuse(Kind::SOURCE_OPTIONS, "sources");
         let (codec, encode): (_, fn(&T, &mut Vec<u8>)) = match self.format {
             _ if self.place.get("messages").is_some() => ("json", stored::encode_json),
+            _ if Kind::IS_TYPED => ("msgpack", stored::encode),
             "csv" | "parquet" | "avro" => ("msgpack", stored::encode),
             "text" if TypeId::of::<T>() == TypeId::of::<String>() => ("text", stored::encode_text),
             _ => ("json", stored::encode_json),
@@ -215,7 +218,7 @@ impl<T: Record, Kind: sealed::Kind> Connector<T, Kind> {
         let place = Kind::sink_place(self.place.clone());
         let (connector, format) = (json!({Kind::NAME: place}), json!({self.format: self.format_options}));
         let mut sink = json!({"connector": connector, "format": format, "codec": codec});
-        if self.is_typed() {
+        if Kind::IS_TYPED || self.is_typed() {
             sink["type"] = written::type_of::<T>();
         }
         (json!({"sink": sink}), encode)

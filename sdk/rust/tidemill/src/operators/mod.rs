@@ -3,6 +3,7 @@
 pub mod aggregate;
 pub mod event_time;
 pub mod function;
+pub mod lookup;
 pub mod process;
 pub mod rows;
 pub mod source;
