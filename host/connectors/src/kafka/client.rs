@@ -227,6 +227,6 @@ impl<T: Send> Drop for Closing<T> {
 }
 
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
-    let spawned = std::thread::Builder::new().name(name.into()).spawn(work);
+    let spawned = std::thread::Builder::new().name(name.into()).spawn(tidemill_budget::cpu::inherit(work));
     spawned.map(drop).map_err(|error| Error::Failed(format!("cannot start a thread for Kafka: {error}")))
 }

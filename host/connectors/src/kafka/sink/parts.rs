@@ -89,7 +89,7 @@ impl Lanes {
         let (done, outcome) = channel();
         client::spawn("kafka-commit", move || _ = done.send(work()))?;
         while !(self.cancelled)() {
-            match outcome.recv_timeout(CANCEL_INTERVAL) {
+            match tidemill_budget::cpu::away(|| outcome.recv_timeout(CANCEL_INTERVAL)) {
                 Ok(outcome) => return outcome,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(_) => return Err(Error::Failed("a bug in Tidemill ended a transaction. Please report it".into())),

@@ -72,6 +72,7 @@ pub fn replay(
         |cause: &dyn std::fmt::Display| Error::Failed(format!("output that is due for Kafka cannot be read: {cause}"));
     let mut entries = read_runs(folder, std::slice::from_ref(run), 0..1).map_err(|error| lost(&error))?;
     while entries.advance().map_err(|error| lost(&error))? {
+        tidemill_budget::cpu::take_turn();
         let message = entries.entry().value.and_then(Outgoing::load);
         send(&message.ok_or_else(|| lost(&format!("{} is damaged", folder.location_of(&run.name))))?)?;
     }
