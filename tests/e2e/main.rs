@@ -11,6 +11,7 @@ mod files;
 mod formats;
 mod hostile;
 mod lookups;
+mod kafka;
 mod minio;
 mod model;
 mod parsers;
