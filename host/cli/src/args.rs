@@ -41,7 +41,30 @@ pub enum Command {
     },
     /// Run a job, building it first if need be
     #[command(override_usage = "tidemill run [OPTIONS] <JOB> [ARGS]...")]
-    Run(JobArgs),
+    Run {
+        /// Submit it to the cluster with this REST address
+        #[arg(short = 'm', long, value_name = "HOST:PORT")]
+        jobmanager: Option<String>,
+        /// Return once the cluster has accepted it
+        #[arg(short, long, requires = "jobmanager")]
+        detached: bool,
+        #[command(flatten)]
+        job: JobArgs,
+    },
+    /// Give a running job another parallelism
+    Rescale {
+        #[command(flatten)]
+        target: Target,
+        #[arg(short, long, value_name = "N")]
+        parallelism: u32,
+    },
+    /// Show what a job has printed
+    Logs {
+        #[command(flatten)]
+        target: Target,
+        #[arg(short, long)]
+        follow: bool,
+    },
     /// Show a job's chains, edges, subtasks and slots, without running it
     #[command(override_usage = "tidemill plan [OPTIONS] <JOB> [ARGS]...")]
     Plan {
@@ -171,6 +194,10 @@ impl JobArgs {
     }
 
     pub fn config(&self) -> Result<Config> {
+        Config::new(self.settings()?)
+    }
+
+    pub fn settings(&self) -> Result<tidemill_config::Settings> {
         let flags = [
             ("parallelism.default", self.parallelism.map(|it| it.to_string())),
             ("execution.state-recovery.path", self.from_savepoint.clone()),
@@ -178,7 +205,7 @@ impl JobArgs {
         ];
         let mut settings = tidemill_config::read(self.config.file.as_deref(), &self.config.definitions)?;
         settings.extend(flags.into_iter().filter_map(|(key, value)| Some((key.into(), value?))));
-        Config::new(settings)
+        Ok(settings)
     }
 }
 

@@ -40,6 +40,15 @@ impl Client {
         if let Some(body) = body {
             request = request.header(CONTENT_TYPE, "application/json").body(body.to_string());
         }
+        self.send(request)
+    }
+
+    pub fn upload(&self, name: String, bytes: Vec<u8>) -> Result<Value> {
+        let form = reqwest::multipart::Form::new().part("jarfile", reqwest::multipart::Part::bytes(bytes).file_name(name));
+        self.send(self.http.post(self.base.join("/jars/upload")?).multipart(form).timeout(ANSWER_TIME * 20))
+    }
+
+    fn send(&self, request: reqwest::RequestBuilder) -> Result<Value> {
         let response = self.runtime.block_on(async {
             let response = request.send().await?;
             anyhow::Ok((response.status(), response.bytes().await?))

@@ -81,3 +81,49 @@ fn absolute(location: &str) -> Result<String> {
 fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
+
+pub fn run(server: &Server, job: &crate::args::JobArgs, is_detached: bool) -> Result<()> {
+    let mut settings = job.settings()?;
+    settings.retain(|key, _| tidemill_config::scope(key).ok() != Some(tidemill_config::Scope::Process));
+    let client = Client::new(server)?;
+    let uploaded = client.upload(job::package_name(job.path()), job::read(job.path())?)?;
+    let (jar, body) = (text(&uploaded["filename"]), json!({"programArgsList": job.args(), "flinkConfiguration": settings, "attached": !is_detached}));
+    let started = client.call(Method::POST, &format!("{jar}/run"), Some(body));
+    client.call(Method::DELETE, jar, None)?;
+    let started = started?;
+    print(text(&started["help"]))?;
+    for id in started["jobids"].as_array().into_iter().flatten().map(text) {
+        if is_detached {
+            print(&format!("Job has been submitted with JobID {id}\n"))?;
+            continue;
+        }
+        note(format_args!("Job has been submitted with JobID {id}"));
+        logs(&client, id, true, true)?;
+        let end = client.call(Method::GET, &format!("/jobs/{id}/progress"), None)?;
+        ensure!(end["state"] == "FINISHED", "the job is {}: {}", text(&end["state"]), text(&end["failure"]));
+    }
+    Ok(())
+}
+
+pub fn logs(client: &Client, id: &str, follows: bool, is_attached: bool) -> Result<()> {
+    let (mut from, wait) = (String::new(), if follows { 10_000 } else { 0 });
+    loop {
+        let page = client.call(Method::GET, &format!("/jobs/{id}/log?wait={wait}&attached={is_attached}{from}"), None)?;
+        for entry in page["entries"].as_array().into_iter().flatten() {
+            match text(&entry["stream"]) {
+                "stdout" => print(text(&entry["text"]))?,
+                _ => crate::terminal::log(text(&entry["text"]).as_bytes()),
+            }
+        }
+        if page["ended"] == true || !follows && page["entries"][0].is_null() {
+            return Ok(());
+        }
+        from = format!("&from={}", text(&page["next"]));
+    }
+}
+
+pub fn rescale(Target { server, job_id }: &Target, parallelism: u32) -> Result<()> {
+    let path = format!("/jobs/{job_id}/rescales");
+    Client::new(server)?.operate(&path, json!({"parallelism": parallelism}), &path)?;
+    print(&format!("Rescaled job {job_id} to parallelism {parallelism}.\n"))
+}

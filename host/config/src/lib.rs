@@ -24,7 +24,7 @@ pub use sources::read;
 pub use values::size;
 
 /// The keys whose values are never shown.
-pub const SECRETS: &[&str] = &["s3.access-key", "s3.secret-key", "security.internal.secret"];
+pub const SECRETS: &[&str] = &["s3.access-key", "s3.secret-key", "rest.token", "security.internal.secret"];
 pub const DEFAULT_REST_PORT: u16 = 8081;
 
 /// Keys and their values, as written.
@@ -66,6 +66,9 @@ pub struct Config {
     pub rest_address: Option<String>,
     pub rest_bind_address: String,
     pub rest_port: Option<u16>,
+    pub max_upload: usize,
+    pub rest_token: Option<String>,
+    pub client_timeout: Duration,
     pub managed_memory: Option<usize>,
     pub disk: Option<usize>,
     pub sandbox: tidemill_sandbox::Limits,

@@ -4,6 +4,7 @@ mod job;
 mod process;
 mod recovery;
 mod sandbox;
+mod rest;
 mod security;
 
 use crate::Config;
@@ -15,6 +16,7 @@ pub const TABLES: &[(&str, Scope, &[Key])] = &[
     ("Checkpoints and restarts", Scope::Job, recovery::KEYS),
     ("Processes", Scope::Process, process::KEYS),
     ("Isolation", Scope::Process, sandbox::KEYS),
+    ("The REST API and its clients", Scope::Process, rest::KEYS),
     ("Security", Scope::Process, security::KEYS),
 ];
 

@@ -38,24 +38,6 @@ pub const KEYS: &[Key] = &[
         set: |config, _, value| number(value, 1_000_000).map(|it| config.remembered_jobs = it),
     },
     Key {
-        name: "rest.address",
-        default: Unset::Means("None"),
-        meaning: "The host of the cluster that commands speak to when there is no `-m`.",
-        set: |config, _, value| text(value).map(|it| config.rest_address = Some(it)),
-    },
-    Key {
-        name: "rest.bind-address",
-        default: Unset::Value("127.0.0.1"),
-        meaning: "The address on which the REST API is served.",
-        set: |config, _, value| text(value).map(|it| config.rest_bind_address = it),
-    },
-    Key {
-        name: "rest.port",
-        default: Unset::Means("8081, but an embedded run serves none"),
-        meaning: "The port of the REST API. With 0, any that is free.",
-        set: |config, _, value| within(value, 0, u16::MAX).map(|it| config.rest_port = Some(it)),
-    },
-    Key {
         name: "taskmanager.memory.managed.size",
         default: Unset::Means("512 MiB for each slot"),
         meaning: "The memory that the slots share equally. A slot's share caps its guests and all that the host holds \

@@ -65,7 +65,7 @@ impl JobHandle {
         // A job that is not running has published nothing that its checkpoints or its origin do not have.
         let is_running = self.report().status == JobStatus::Running;
         let folder = match old.config.checkpoint_dir {
-            None if is_running => Some(self.savepoint_folder(savepoint_dir(&old, None)?, true).await?),
+            None if is_running => Some(self.savepoint_folder(self.savepoint_dir(None)?, true).await?),
             _ => None,
         };
 
@@ -98,7 +98,7 @@ impl JobHandle {
     /// again, as a third job. The future must be driven to its end.
     pub async fn upgrade(&self, upgrade: Upgrade) -> Result<Upgraded, Error> {
         let (_changing, old, _package) = (self.begin_change()?, self.launch(), self.0.package.lock().clone());
-        let dir = savepoint_dir(&old, upgrade.savepoint_dir)?;
+        let dir = self.savepoint_dir(upgrade.savepoint_dir)?;
         let submit = Submit {
             code: upgrade.code,
             args: upgrade.args.unwrap_or_else(|| old.record.args.clone()),
@@ -167,8 +167,9 @@ impl JobHandle {
         .await
     }
 
-    async fn keep_slots_for(&self, new: &Launch) -> Result<Kept, Error> {
-        let (manager, tenant, needed) = (&self.0.manager, &new.record.tenant, new.spec.graph.slots() as usize);
+    /// The slots that the job holds, and how many it could have now, with those.
+    pub(crate) async fn slots_within_reach(&self) -> (usize, usize) {
+        let (manager, tenant) = (&self.0.manager, &self.tenant());
         let managers = manager.task_managers().await;
         let usable = managers.iter().filter(|it| it.member.reserved_for.is_none() || it.member.reserved_for == *tenant);
         let own: usize = managers.iter().map(|it| it.slots.iter().filter(|&&job| job == Some(self.0.id)).count()).sum();
@@ -176,7 +177,12 @@ impl JobHandle {
         let peers: Vec<_> = manager.jobs().iter().filter(others).map(JobHandle::id).collect();
         let held = managers.iter().flat_map(|it| it.slots.iter().flatten()).filter(|job| peers.contains(job)).count();
         let allowed = manager.quota(tenant).slots.map_or(usize::MAX, |quota| quota.saturating_sub(held));
-        let available = allowed.min(own + usable.map(|it| it.free_slots).sum::<usize>());
+        (own, allowed.min(own + usable.map(|it| it.free_slots).sum::<usize>()))
+    }
+
+    async fn keep_slots_for(&self, new: &Launch) -> Result<Kept, Error> {
+        let (manager, tenant, needed) = (&self.0.manager, &new.record.tenant, new.spec.graph.slots() as usize);
+        let (own, available) = self.slots_within_reach().await;
         // One that has none loses nothing by waiting for others.
         if needed > available && own > 0 {
             return Err(Error::Conflict(format!(
@@ -256,9 +262,4 @@ fn rescaled(old: &Launch, rescale: Rescale) -> Result<Record, Error> {
         }
     }
     Ok(record)
-}
-
-fn savepoint_dir(job: &Launch, given: Option<String>) -> Result<String, Error> {
-    let missing = "this needs a savepoint, and the job has no execution.checkpointing.savepoint-dir";
-    given.or_else(|| job.config.savepoint_dir.clone()).ok_or_else(|| Error::Invalid(missing.into()))
 }

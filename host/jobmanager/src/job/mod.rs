@@ -2,6 +2,7 @@
 
 mod change;
 mod evict;
+mod clients;
 mod log;
 mod supervisor;
 

@@ -1,110 +1,112 @@
 //! Describes a job's checkpoints, and takes one on demand.
 
-use std::sync::Arc;
+mod shapes;
 
-use axum::Router;
-use axum::body::Bytes;
-use axum::extract::{Path, State};
-use axum::routing::get;
+use axum::Json;
+use axum::extract::{Path, Query};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
 
-use super::{Answer, Api, ok, operations, parse};
-use crate::JobHandle;
-use crate::machine::{CheckpointRecord, Progress};
+use super::following::Wait;
+use super::operations::{self, OperationResult, OperationStatus, Subject, Triggered};
+use super::{Accepted, Answer, Body, Caller, Refusal, Routes, accepted, tasks};
+use crate::JobReport;
+use crate::machine::CheckpointRecord;
+use shapes::{Checkpoint, CheckpointConfig, CheckpointOfSubtasks, Checkpoints};
 
-#[derive(Deserialize)]
+pub fn routes() -> Routes {
+    Routes::default()
+        .routes(routes!(checkpoints, trigger_checkpoint))
+        .routes(routes!(checkpoint_status))
+        .routes(routes!(checkpoint_config))
+        .routes(routes!(checkpoint_details))
+        .routes(routes!(checkpoint_subtasks))
+}
+
+#[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
-struct Trigger {
+struct CheckpointRequest {
     trigger_id: Option<String>,
 }
 
-pub fn routes() -> Router<Arc<Api>> {
-    Router::new()
-        .route("/jobs/{job}/checkpoints", get(statistics).post(trigger))
-        .route("/jobs/{job}/checkpoints/{request}", get(operations::status))
-}
-
-async fn trigger(State(api): State<Arc<Api>>, Path(job): Path<String>, body: Bytes) -> Answer {
-    let (job, Trigger { trigger_id }) = (api.job(&job)?, parse(&body)?);
-    api.operations.start(job.id(), trigger_id, async move { Ok(json!({"checkpointId": job.checkpoint().await?.0})) })
-}
-
-async fn statistics(State(api): State<Arc<Api>>, Path(job): Path<String>) -> Answer {
-    let job = &api.job(&job)?;
-    let history = job.report().checkpoints.clone();
-    let completed = || history.recent.iter().filter(|it| matches!(it.progress, Progress::Completed(_)));
-    let in_progress = history.recent.iter().filter(|it| it.progress == Progress::Underway).count() as u64;
-    let describe = |record: &CheckpointRecord| describe(job, record);
-    let restored = history.restored.as_ref().map(|it| {
-        json!({
-            "id": it.number,
-            "restore_timestamp": it.at,
-            "is_savepoint": it.is_savepoint,
-            "external_path": it.location,
-        })
+/// Start a checkpoint
+#[utoipa::path(
+    post, path = "/jobs/{job}/checkpoints", tag = "snapshots", request_body = CheckpointRequest,
+    responses((status = ACCEPTED, body = Triggered)),
+)]
+async fn trigger_checkpoint(
+    caller: Caller,
+    Path(job): Path<String>,
+    Body(body): Body<CheckpointRequest>,
+) -> Accepted<Triggered> {
+    let job = caller.job(&job)?;
+    let operation = caller.api.operations.start(Subject::Checkpoint(job.id()), body.trigger_id, async move {
+        Ok(OperationResult { checkpoint: Some(job.checkpoint().await?.0), ..<_>::default() })
     });
-    ok(json!({
-        "counts": {
-            "restored": history.restores,
-            "total": history.completed + history.failed + in_progress,
-            "in_progress": in_progress,
-            "completed": history.completed,
-            "failed": history.failed,
-        },
-        "summary": {
-            "checkpointed_size": spread(completed().map(|it| it.uploaded_bytes)),
-            "state_size": spread(completed().map(|it| it.bytes)),
-            "end_to_end_duration": spread(completed().map(|it| it.duration.as_millis() as u64)),
-        },
-        "latest": {
-            "completed": completed().find(|it| !it.is_savepoint).map(describe),
-            "savepoint": completed().find(|it| it.is_savepoint).map(describe),
-            "failed": history.recent.iter().find(|it| matches!(it.progress, Progress::Failed(_))).map(describe),
-            "restored": restored,
-        },
-        "history": history.recent.iter().map(describe).collect::<Vec<_>>(),
-    }))
+    accepted(operation?.triggered())
 }
 
-fn describe(job: &JobHandle, record: &CheckpointRecord) -> Value {
-    let ended = record.began + record.duration.as_millis() as i64;
-    let (status, more) = match &record.progress {
-        Progress::Underway => ("IN_PROGRESS", vec![]),
-        Progress::Completed(at) => {
-            ("COMPLETED", vec![("external_path", json!(at)), ("latest_ack_timestamp", json!(ended))])
-        }
-        Progress::Failed(cause) => {
-            ("FAILED", vec![("failure_message", json!(cause)), ("failure_timestamp", json!(ended))])
-        }
-    };
-    let mut described = json!({
-        "className": status.to_lowercase(),
-        "id": record.number,
-        "status": status,
-        "is_savepoint": record.is_savepoint,
-        "checkpoint_type": if record.is_savepoint { "SAVEPOINT" } else { "CHECKPOINT" },
-        "trigger_timestamp": record.began,
-        "end_to_end_duration": record.duration.as_millis() as u64,
-        "checkpointed_size": record.uploaded_bytes,
-        "state_size": record.bytes,
-        "num_subtasks": job.report().spec.graph.subtasks(),
-        "num_acknowledged_subtasks": record.answers,
-        "max_pause_micros": record.pause.as_micros() as u64,
-        "max_alignment_micros": record.alignment.as_micros() as u64,
-    });
-    more.into_iter().for_each(|(name, value)| described[name] = value);
-    described
+/// What has come of a checkpoint that was asked for
+#[utoipa::path(
+    get, path = "/jobs/{job}/checkpoints/{request}", tag = "snapshots", params(Wait),
+    responses((status = OK, body = OperationStatus)),
+)]
+async fn checkpoint_status(
+    caller: Caller,
+    Path((job, request)): Path<(String, String)>,
+    Query(wait): Query<Wait>,
+) -> Answer<OperationStatus> {
+    operations::status(&caller, Subject::Checkpoint(caller.job(&job)?.id()), &request, wait.patience()).await
 }
 
-fn spread(values: impl Iterator<Item = u64>) -> Value {
-    let mut values: Vec<_> = values.collect();
-    values.sort_unstable();
-    let at =
-        |per_mille: usize| values.get((values.len() * per_mille).div_ceil(1000).saturating_sub(1)).map_or(0, |it| *it);
-    let average = values.iter().sum::<u64>() / values.len().max(1) as u64;
-    json!({
-        "min": at(0), "max": at(1000), "avg": average,
-        "p50": at(500), "p90": at(900), "p95": at(950), "p99": at(990), "p999": at(999),
-    })
+/// Counts, and the last 100 checkpoints and savepoints with a summary of them
+#[utoipa::path(get, path = "/jobs/{job}/checkpoints", tag = "snapshots", responses((status = OK, body = Checkpoints)))]
+async fn checkpoints(caller: Caller, Path(job): Path<String>) -> Answer<Checkpoints> {
+    let job = caller.job(&job)?;
+    Ok(Json(Checkpoints::new(&job.report(), job.config().retained)))
+}
+
+/// How a job takes checkpoints
+#[utoipa::path(
+    get, path = "/jobs/{job}/checkpoints/config", tag = "snapshots", responses((status = OK, body = CheckpointConfig)),
+)]
+async fn checkpoint_config(caller: Caller, Path(job): Path<String>) -> Answer<CheckpointConfig> {
+    let config = caller.job(&job)?.config();
+    // Flink's Kubernetes operator looks for the first words.
+    let disabled = "Checkpointing has not been enabled, since the job has no execution.checkpointing.dir";
+    config.checkpoint_dir.as_ref().ok_or_else(|| Refusal::not_found(disabled))?;
+    Ok(Json(CheckpointConfig::new(&config)))
+}
+
+/// One checkpoint. The last 10 have the part of each vertex
+#[utoipa::path(
+    get, path = "/jobs/{job}/checkpoints/details/{checkpoint}", tag = "snapshots",
+    responses((status = OK, body = Checkpoint)),
+)]
+async fn checkpoint_details(caller: Caller, Path((job, number)): Path<(String, u64)>) -> Answer<Checkpoint> {
+    let job = caller.job(&job)?;
+    let report = job.report();
+    let record = find(&report, number)?;
+    Ok(Json(Checkpoint::new(&report, job.config().retained, record).with_vertices(&report, record)))
+}
+
+/// The part of each of a vertex's subtasks in one of the last 10 checkpoints
+#[utoipa::path(
+    get, path = "/jobs/{job}/checkpoints/details/{checkpoint}/subtasks/{vertex}", tag = "snapshots",
+    responses((status = OK, body = CheckpointOfSubtasks)),
+)]
+async fn checkpoint_subtasks(
+    caller: Caller,
+    Path((job, number, vertex)): Path<(String, u64, String)>,
+) -> Answer<CheckpointOfSubtasks> {
+    let report = caller.job(&job)?.report();
+    let found = CheckpointOfSubtasks::new(find(&report, number)?, tasks::find_vertex(&report, &vertex)?);
+    let missing = || Refusal::not_found("subtasks are known only for the last 10 checkpoints, once all have answered");
+    found.map(Json).ok_or_else(missing)
+}
+
+fn find(report: &JobReport, number: u64) -> Result<&CheckpointRecord, Refusal> {
+    let found = report.checkpoints.recent.iter().find(|record| record.number == number);
+    found.ok_or_else(|| Refusal::not_found(format!("checkpoint {number} is not among the job's last 100")))
 }

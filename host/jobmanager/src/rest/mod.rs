@@ -1,31 +1,53 @@
-//! The REST API, with Flink's routes and shapes. Each module adds the routes of one subject.
+//! The REST API, with Flink's routes and shapes. Each module has the routes and the shapes of one subject.
 
+mod applications;
+mod caller;
+mod changes;
 mod checkpoints;
+mod cluster;
+mod document;
+mod following;
+mod jars;
 mod jobs;
+mod metrics;
 mod operations;
+mod outcomes;
+mod plans;
+mod refusal;
+mod runs;
 mod savepoints;
+mod tasks;
+mod vertices;
 
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::Bytes;
 use axum::http::{Method, StatusCode};
-use axum::response::{IntoResponse, Response};
-use axum::{Json, Router};
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
-use tidemill_protocol::JobId;
+use axum::serve::ListenerExt;
+use axum::{Json, Router, middleware};
+use serde::Serialize;
 use tokio::net::TcpListener;
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::task::JoinHandle;
+use utoipa::ToSchema;
+use utoipa_axum::router::OpenApiRouter;
 
-use crate::{JobHandle, JobManager};
-use operations::Operations;
+pub use following::JobProgress;
+pub use plans::Plans;
+pub use savepoints::dispose_savepoint;
+
+use crate::{JobManager, now_millis};
+use caller::Caller;
+use refusal::{Body, Refusal};
 
 /// How long the responses that are on their way get when the server stops.
 const CLOSING_TIME: Duration = Duration::from_millis(500);
+/// Each is held in memory, and may start a compiler.
+const UPLOADS_AT_ONCE: usize = 4;
+/// Each takes a thread, and may run a guest.
+const BLOCKING_AT_ONCE: usize = 8;
 
 /// A port, taken before any job starts in case it is in use.
 pub struct Port(TcpListener);
@@ -38,13 +60,20 @@ pub struct Server {
 
 struct Api {
     manager: JobManager,
-    operations: Operations,
+    /// In milliseconds since 1970.
+    started: i64,
+    operations: operations::Operations,
+    samples: metrics::Samples,
+    uploading: Arc<Semaphore>,
+    blocking: Arc<Semaphore>,
 }
 
-/// A status, and one sentence.
-struct Refusal(StatusCode, String);
+type Routes = OpenApiRouter<Arc<Api>>;
+type Answer<T> = Result<Json<T>, Refusal>;
+type Accepted<T> = Result<(StatusCode, Json<T>), Refusal>;
 
-type Answer = Result<(StatusCode, Json<Value>), Refusal>;
+#[derive(Serialize, ToSchema)]
+struct Empty {}
 
 impl Port {
     /// 0 is any that is free.
@@ -58,18 +87,17 @@ impl Port {
 
     pub fn serve(self, manager: JobManager) -> Server {
         let runtime = manager.storage().runtime().clone();
-        let api = Arc::new(Api { manager, operations: Operations::default() });
-        let routes = jobs::routes().merge(checkpoints::routes()).merge(savepoints::routes());
-        let router = Router::new()
-            .nest("/v1", routes.clone())
-            .merge(routes)
-            .fallback(|| async { Refusal(StatusCode::NOT_FOUND, "there is no such route".into()) })
-            .method_not_allowed_fallback(|method: Method| async move {
-                Refusal(StatusCode::METHOD_NOT_ALLOWED, format!("this route does not take {method}"))
-            });
+        let api = Arc::new(Api {
+            manager,
+            started: now_millis(),
+            operations: <_>::default(),
+            samples: <_>::default(),
+            uploading: Arc::new(Semaphore::new(UPLOADS_AT_ONCE)),
+            blocking: Arc::new(Semaphore::new(BLOCKING_AT_ONCE)),
+        });
         let (stop, stopped) = oneshot::channel();
-        let server =
-            axum::serve(self.0, router.with_state(api.clone())).with_graceful_shutdown(async { _ = stopped.await });
+        let listener = self.0.tap_io(|stream| _ = stream.set_nodelay(true));
+        let server = axum::serve(listener, router(api.clone())).with_graceful_shutdown(async { _ = stopped.await });
         Server { api, stop, serving: runtime.spawn(server.into_future()) }
     }
 }
@@ -83,36 +111,38 @@ impl Server {
     }
 }
 
-impl Api {
-    fn job(&self, id: &str) -> Result<JobHandle, Refusal> {
-        let id: JobId = id.parse().map_err(Refusal::bad_request)?;
-        let job = self.manager.job(id);
-        job.ok_or_else(|| Refusal(StatusCode::NOT_FOUND, format!("there is no job {id}")))
-    }
+fn routes() -> Routes {
+    let subjects = [
+        applications::routes(),
+        changes::routes(),
+        checkpoints::routes(),
+        cluster::routes(),
+        document::routes(),
+        following::routes(),
+        jars::routes(),
+        jobs::routes(),
+        metrics::routes(),
+        outcomes::routes(),
+        runs::routes(),
+        savepoints::routes(),
+        vertices::routes(),
+    ];
+    subjects.into_iter().fold(Routes::default(), Routes::merge)
 }
 
-impl Refusal {
-    fn bad_request(sentence: impl Into<String>) -> Self {
-        Self(StatusCode::BAD_REQUEST, sentence.into())
-    }
+fn router(api: Arc<Api>) -> Router {
+    let (routes, _) = routes().split_for_parts();
+    Router::new()
+        .nest("/v1", routes.clone())
+        .merge(routes)
+        .fallback(|| async { Refusal::not_found("there is no such route. /openapi.json lists them") })
+        .method_not_allowed_fallback(|method: Method| async move {
+            Refusal(StatusCode::METHOD_NOT_ALLOWED, format!("this route does not take {method}"))
+        })
+        .layer(middleware::map_response(refusal::reword))
+        .with_state(api)
 }
 
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        (self.0, Json(json!({"errors": [self.1]}))).into_response()
-    }
-}
-
-/// As in Flink, no body is an empty object, and unknown members are ignored.
-fn parse<T: DeserializeOwned>(body: &Bytes) -> Result<T, Refusal> {
-    serde_json::from_slice(if body.is_empty() { b"{}" } else { body })
-        .map_err(|error| Refusal::bad_request(format!("the request's body is not the JSON that it should be: {error}")))
-}
-
-fn ok(body: Value) -> Answer {
-    Ok((StatusCode::OK, Json(body)))
-}
-
-fn accepted(body: Value) -> Answer {
+fn accepted<T>(body: T) -> Accepted<T> {
     Ok((StatusCode::ACCEPTED, Json(body)))
 }

@@ -1,29 +1,44 @@
-//! Takes savepoints, and stops jobs with one.
+//! Takes savepoints, stops jobs with one, and deletes them.
 
-use std::sync::Arc;
-
-use axum::Router;
-use axum::body::Bytes;
-use axum::extract::{Path, State};
-use axum::routing::{get, post};
+use axum::Json;
+use axum::extract::{Path, Query};
 use serde::Deserialize;
-use serde_json::json;
+use tidemill_snapshot::{METADATA, Snapshot, SnapshotKind};
+use tidemill_storage::Storage;
+use utoipa::ToSchema;
+use utoipa_axum::routes;
 
-use super::{Answer, Api, Refusal, operations, parse};
+use super::following::Wait;
+use super::operations::{self, OperationResult, OperationStatus, Subject, Triggered};
+use super::{Accepted, Answer, Body, Caller, Routes, accepted};
+use crate::Error;
 
-#[derive(Deserialize)]
+pub fn routes() -> Routes {
+    Routes::default()
+        .routes(routes!(trigger_savepoint))
+        .routes(routes!(stop_job))
+        .routes(routes!(savepoint_status))
+        .routes(routes!(trigger_disposal))
+        .routes(routes!(disposal_status))
+}
+
+#[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "kebab-case")]
 struct Savepoint {
+    /// By default the job's `execution.checkpointing.savepoint-dir`.
     target_directory: Option<String>,
+    /// Whether to stop the job with it.
     cancel_job: Option<bool>,
     #[serde(rename = "triggerId")]
     trigger_id: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 struct Stop {
+    /// By default the job's `execution.checkpointing.savepoint-dir`.
     target_directory: Option<String>,
+    /// Whether first to fire all windows and event-time timers.
     drain: Option<bool>,
     trigger_id: Option<String>,
 }
@@ -33,36 +48,93 @@ enum Then {
     Stop { drain: bool },
 }
 
-pub fn routes() -> Router<Arc<Api>> {
-    Router::new()
-        .route("/jobs/{job}/savepoints", post(savepoint))
-        .route("/jobs/{job}/savepoints/{request}", get(operations::status))
-        .route("/jobs/{job}/stop", post(stop))
+/// Start a savepoint
+#[utoipa::path(
+    post, path = "/jobs/{job}/savepoints", tag = "snapshots", request_body = Savepoint,
+    responses((status = ACCEPTED, body = Triggered)),
+)]
+async fn trigger_savepoint(caller: Caller, Path(job): Path<String>, Body(body): Body<Savepoint>) -> Accepted<Triggered> {
+    let then = if body.cancel_job == Some(true) { Then::Stop { drain: false } } else { Then::GoOn };
+    start(&caller, &job, body.target_directory, body.trigger_id, then)
 }
 
-async fn savepoint(State(api): State<Arc<Api>>, Path(job): Path<String>, body: Bytes) -> Answer {
-    let Savepoint { target_directory, cancel_job, trigger_id } = parse(&body)?;
-    let then = if cancel_job == Some(true) { Then::Stop { drain: false } } else { Then::GoOn };
-    start(&api, &job, target_directory, trigger_id, then)
+/// Start to end a job with a savepoint
+#[utoipa::path(
+    post, path = "/jobs/{job}/stop", tag = "snapshots", request_body = Stop,
+    responses((status = ACCEPTED, body = Triggered)),
+)]
+async fn stop_job(caller: Caller, Path(job): Path<String>, Body(body): Body<Stop>) -> Accepted<Triggered> {
+    start(&caller, &job, body.target_directory, body.trigger_id, Then::Stop { drain: body.drain == Some(true) })
 }
 
-async fn stop(State(api): State<Arc<Api>>, Path(job): Path<String>, body: Bytes) -> Answer {
-    let Stop { target_directory, drain, trigger_id } = parse(&body)?;
-    start(&api, &job, target_directory, trigger_id, Then::Stop { drain: drain == Some(true) })
-}
-
-fn start(api: &Api, job: &str, dir: Option<String>, id: Option<String>, then: Then) -> Answer {
-    let job = api.job(job)?;
-    let Some(dir) = dir.or_else(|| job.config().savepoint_dir) else {
-        return Err(Refusal::bad_request(
-            "name a folder for the savepoint, since the job has no execution.checkpointing.savepoint-dir",
-        ));
-    };
-    api.operations.start(job.id(), id, async move {
+fn start(caller: &Caller, job: &str, dir: Option<String>, id: Option<String>, then: Then) -> Accepted<Triggered> {
+    let job = caller.job(job)?;
+    let dir = job.savepoint_dir(dir)?;
+    let operation = caller.api.operations.start(Subject::Savepoint(job.id()), id, async move {
         let (_, location) = match then {
             Then::GoOn => job.savepoint(dir).await?,
             Then::Stop { drain } => job.stop(dir, drain).await?,
         };
-        Ok(json!({"location": location}))
-    })
+        Ok(OperationResult { location: Some(location), ..<_>::default() })
+    });
+    accepted(operation?.triggered())
+}
+
+/// What has come of a savepoint or a stop
+#[utoipa::path(
+    get, path = "/jobs/{job}/savepoints/{request}", tag = "snapshots", params(Wait),
+    responses((status = OK, body = OperationStatus)),
+)]
+async fn savepoint_status(
+    caller: Caller,
+    Path((job, request)): Path<(String, String)>,
+    Query(wait): Query<Wait>,
+) -> Answer<OperationStatus> {
+    operations::status(&caller, Subject::Savepoint(caller.job(&job)?.id()), &request, wait.patience()).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+struct Disposal {
+    savepoint_path: String,
+}
+
+/// Start to delete a savepoint
+#[utoipa::path(
+    post, path = "/savepoint-disposal", tag = "snapshots", request_body = Disposal,
+    responses((status = OK, body = Triggered)),
+)]
+async fn trigger_disposal(caller: Caller, Body(body): Body<Disposal>) -> Answer<Triggered> {
+    let (storage, asker) = (caller.storage()?, caller.clone());
+    let operation = caller.api.operations.start(Subject::Disposal(caller.tenant()), None, async move {
+        let disposed = asker.blocking(move |_| dispose_savepoint(&storage, &body.savepoint_path)).await;
+        disposed.map(|()| OperationResult::default()).map_err(|refusal| refusal.1)
+    });
+    Ok(Json(operation?.triggered()))
+}
+
+/// What has come of deleting a savepoint
+#[utoipa::path(
+    get, path = "/savepoint-disposal/{request}", tag = "snapshots", params(Wait),
+    responses((status = OK, body = OperationStatus)),
+)]
+async fn disposal_status(caller: Caller, Path(request): Path<String>, Query(wait): Query<Wait>) -> Answer<OperationStatus> {
+    operations::status(&caller, Subject::Disposal(caller.tenant()), &request, wait.patience()).await
+}
+
+/// Blocks.
+pub fn dispose_savepoint(storage: &Storage, location: &str) -> Result<(), Error> {
+    let folder = storage.folder(location)?;
+    let folder = if folder.name() == METADATA { folder.parent() } else { folder };
+    let location = folder.location();
+    let Some(snapshot) = Snapshot::at(&folder)? else {
+        return Err(Error::Invalid(format!("there is no savepoint at {location}")));
+    };
+    if snapshot.metadata.kind != SnapshotKind::Savepoint {
+        return Err(Error::Invalid(format!(
+            "{location} is a checkpoint, which shares its files with others. To be rid of them all, delete {}",
+            folder.parent().location()
+        )));
+    }
+    Ok(snapshot.dispose()?)
 }
