@@ -44,7 +44,8 @@ impl Client {
     }
 
     pub fn upload(&self, name: String, bytes: Vec<u8>) -> Result<Value> {
-        let form = reqwest::multipart::Form::new().part("jarfile", reqwest::multipart::Part::bytes(bytes).file_name(name));
+        let form =
+            reqwest::multipart::Form::new().part("jarfile", reqwest::multipart::Part::bytes(bytes).file_name(name));
         self.send(self.http.post(self.base.join("/jars/upload")?).multipart(form).timeout(ANSWER_TIME * 20))
     }
 

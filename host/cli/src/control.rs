@@ -87,7 +87,10 @@ pub fn run(server: &Server, job: &crate::args::JobArgs, is_detached: bool) -> Re
     settings.retain(|key, _| tidemill_config::scope(key).ok() != Some(tidemill_config::Scope::Process));
     let client = Client::new(server)?;
     let uploaded = client.upload(job::package_name(job.path()), job::read(job.path())?)?;
-    let (jar, body) = (text(&uploaded["filename"]), json!({"programArgsList": job.args(), "flinkConfiguration": settings, "attached": !is_detached}));
+    let (jar, body) = (
+        text(&uploaded["filename"]),
+        json!({"programArgsList": job.args(), "flinkConfiguration": settings, "attached": !is_detached}),
+    );
     let started = client.call(Method::POST, &format!("{jar}/run"), Some(body));
     client.call(Method::DELETE, jar, None)?;
     let started = started?;
@@ -108,7 +111,8 @@ pub fn run(server: &Server, job: &crate::args::JobArgs, is_detached: bool) -> Re
 pub fn logs(client: &Client, id: &str, follows: bool, is_attached: bool) -> Result<()> {
     let (mut from, wait) = (String::new(), if follows { 10_000 } else { 0 });
     loop {
-        let page = client.call(Method::GET, &format!("/jobs/{id}/log?wait={wait}&attached={is_attached}{from}"), None)?;
+        let page =
+            client.call(Method::GET, &format!("/jobs/{id}/log?wait={wait}&attached={is_attached}{from}"), None)?;
         for entry in page["entries"].as_array().into_iter().flatten() {
             match text(&entry["stream"]) {
                 "stdout" => print(text(&entry["text"]))?,

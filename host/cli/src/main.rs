@@ -45,9 +45,13 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run { jobmanager: None, job, .. } => return run::run(&job),
-        Command::Run { jobmanager: Some(jobmanager), detached, job } => control::run(&Server { jobmanager }, &job, detached)?,
+        Command::Run { jobmanager: Some(jobmanager), detached, job } => {
+            control::run(&Server { jobmanager }, &job, detached)?
+        }
         Command::Rescale { target, parallelism } => control::rescale(&target, parallelism)?,
-        Command::Logs { target, follow } => control::logs(&Client::new(&target.server)?, &target.job_id.to_string(), follow, false)?,
+        Command::Logs { target, follow } => {
+            control::logs(&Client::new(&target.server)?, &target.job_id.to_string(), follow, false)?
+        }
         Command::Jobmanager(config) => return serve::job_manager(config.load()?),
         Command::Taskmanager(config) => return serve::task_manager(config.load()?),
         Command::Cluster(config) => return serve::cluster(config.load()?),

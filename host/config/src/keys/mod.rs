@@ -3,8 +3,8 @@
 mod job;
 mod process;
 mod recovery;
-mod sandbox;
 mod rest;
+mod sandbox;
 mod security;
 
 use crate::Config;

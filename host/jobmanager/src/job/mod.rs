@@ -1,8 +1,8 @@
 //! Watches and steers a job that has been submitted.
 
 mod change;
-mod evict;
 mod clients;
+mod evict;
 mod log;
 mod supervisor;
 

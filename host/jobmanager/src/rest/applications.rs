@@ -113,7 +113,11 @@ async fn application_details(caller: Caller, Path(id): Path<String>) -> Answer<A
     get, path = "/applications/{application}/exceptions", tag = "applications", params(Most),
     responses((status = OK, body = Exceptions)),
 )]
-async fn application_exceptions(caller: Caller, Path(id): Path<String>, Query(most): Query<Most>) -> Answer<Exceptions> {
+async fn application_exceptions(
+    caller: Caller,
+    Path(id): Path<String>,
+    Query(most): Query<Most>,
+) -> Answer<Exceptions> {
     Ok(Json(Exceptions::of(&caller.application(&id)?, most)))
 }
 

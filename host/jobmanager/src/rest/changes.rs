@@ -41,7 +41,11 @@ struct RescaleRequest {
     post, path = "/jobs/{job}/rescales", tag = "changes", request_body = RescaleRequest,
     responses((status = ACCEPTED, body = Triggered)),
 )]
-async fn trigger_rescale(caller: Caller, Path(job): Path<String>, Body(body): Body<RescaleRequest>) -> Accepted<Triggered> {
+async fn trigger_rescale(
+    caller: Caller,
+    Path(job): Path<String>,
+    Body(body): Body<RescaleRequest>,
+) -> Accepted<Triggered> {
     accepted(rescale(&caller, caller.job(&job)?, Rescale::Default(body.parallelism), body.trigger_id)?.triggered())
 }
 
@@ -206,7 +210,11 @@ struct UpgradeRequest {
     post, path = "/jobs/{job}/upgrades", tag = "changes", request_body = UpgradeRequest,
     responses((status = ACCEPTED, body = Triggered)),
 )]
-async fn trigger_upgrade(caller: Caller, Path(job): Path<String>, Body(body): Body<UpgradeRequest>) -> Accepted<Triggered> {
+async fn trigger_upgrade(
+    caller: Caller,
+    Path(job): Path<String>,
+    Body(body): Body<UpgradeRequest>,
+) -> Accepted<Triggered> {
     let (job, upload) = (caller.job(&job)?, caller.upload(&body.jar_id)?);
     let upgrade = Upgrade {
         savepoint_dir: Some(job.savepoint_dir(body.target_directory)?),

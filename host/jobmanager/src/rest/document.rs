@@ -1,9 +1,9 @@
 //! The OpenAPI document.
 
 use axum::Json;
+use utoipa::PartialSchema;
 use utoipa::openapi::path::{Parameter, ParameterIn};
 use utoipa::openapi::{Content, Info, OpenApi, Ref, RefOr, Required, ResponseBuilder};
-use utoipa::PartialSchema;
 use utoipa_axum::routes;
 
 use super::refusal::Errors;

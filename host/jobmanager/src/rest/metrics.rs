@@ -45,7 +45,8 @@ impl Get {
     }
 
     fn pick<I: ToString, V: ToString>(&self, all: impl IntoIterator<Item = (I, V)>) -> Json<Vec<Metric>> {
-        let metric = |(id, value): (I, V)| Metric { id: id.to_string(), value: self.get.as_ref().map(|_| value.to_string()) };
+        let metric =
+            |(id, value): (I, V)| Metric { id: id.to_string(), value: self.get.as_ref().map(|_| value.to_string()) };
         Json(all.into_iter().map(metric).filter(|metric| self.wants(&metric.id)).collect())
     }
 
@@ -93,7 +94,11 @@ async fn job_metrics(caller: Caller, Path(job): Path<String>, Query(get): Query<
     Ok(get.pick(numbers.chain([("lastCheckpointExternalPath", path.to_owned())])))
 }
 
-async fn readings(caller: &Caller, (job, vertex): (String, String), with_rates: bool) -> Result<Vec<Reading>, super::Refusal> {
+async fn readings(
+    caller: &Caller,
+    (job, vertex): (String, String),
+    with_rates: bool,
+) -> Result<Vec<Reading>, super::Refusal> {
     let job = caller.job(&job)?;
     let before = if with_rates { caller.api.samples.earlier(&job).await } else { job.report().tasks };
     let report = job.report();
@@ -107,7 +112,11 @@ async fn readings(caller: &Caller, (job, vertex): (String, String), with_rates: 
     get, path = "/jobs/{job}/vertices/{vertex}/metrics", tag = "metrics", params(Get),
     responses((status = OK, body = Vec<Metric>)),
 )]
-async fn vertex_metrics(caller: Caller, Path(ids): Path<(String, String)>, Query(get): Query<Get>) -> Answer<Vec<Metric>> {
+async fn vertex_metrics(
+    caller: Caller,
+    Path(ids): Path<(String, String)>,
+    Query(get): Query<Get>,
+) -> Answer<Vec<Metric>> {
     let readings = readings(&caller, ids, get.has_rates()).await?;
     let of_each = readings.iter().enumerate().flat_map(|(index, reading)| {
         OF_TASKS.iter().map(move |(name, value)| (format!("{index}.{name}"), value(reading)))
@@ -213,7 +222,8 @@ impl Level {
 async fn vertex_backpressure(caller: Caller, Path(ids): Path<(String, String)>) -> Answer<Backpressure> {
     let describe = |(subtask, reading): (usize, Reading)| {
         let ratio = reading.rate(|it| it.backpressured_micros) / 1e6;
-        let (idle_ratio, busy_ratio) = (reading.rate(|it| it.idle_micros) / 1e6, reading.rate(|it| it.busy_micros) / 1e6);
+        let (idle_ratio, busy_ratio) =
+            (reading.rate(|it| it.idle_micros) / 1e6, reading.rate(|it| it.busy_micros) / 1e6);
         SubtaskBackpressure { subtask, level: Level::of(ratio), ratio, idle_ratio, busy_ratio }
     };
     let subtasks: Vec<_> = readings(&caller, ids, true).await?.into_iter().enumerate().map(describe).collect();

@@ -36,6 +36,7 @@ use utoipa_axum::router::OpenApiRouter;
 
 pub use following::JobProgress;
 pub use plans::Plans;
+pub use refusal::status_of;
 pub use savepoints::dispose_savepoint;
 
 use crate::{JobManager, now_millis};

@@ -36,15 +36,23 @@ impl Refusal {
     }
 }
 
+/// The HTTP status that fits the error.
+pub fn status_of(error: &Error) -> u16 {
+    status(error).as_u16()
+}
+
+fn status(error: &Error) -> StatusCode {
+    match error {
+        Error::Denied(_) | Error::OverQuota(_) => StatusCode::FORBIDDEN,
+        Error::Conflict(_) | Error::StillRunning(_) => StatusCode::CONFLICT,
+        Error::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        _ => StatusCode::BAD_REQUEST,
+    }
+}
+
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
-        let status = match error {
-            Error::Denied(_) | Error::OverQuota(_) => StatusCode::FORBIDDEN,
-            Error::Conflict(_) | Error::StillRunning(_) => StatusCode::CONFLICT,
-            Error::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
-            _ => StatusCode::BAD_REQUEST,
-        };
-        Self(status, error.to_string())
+        Self(status(&error), error.to_string())
     }
 }
 

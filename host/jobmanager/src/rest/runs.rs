@@ -125,7 +125,8 @@ async fn with_package<T: Send + 'static>(
     work: fn(&JobManager, &Submit) -> Result<T, Error>,
 ) -> Result<T, Refusal> {
     let (upload, tenant) = (caller.upload(jar)?, caller.tenant());
-    let job_id = run.job_id.map(|id| id.parse()).transpose().map_err(|sentence: String| Refusal::bad_request(sentence))?;
+    let job_id =
+        run.job_id.map(|id| id.parse()).transpose().map_err(|sentence: String| Refusal::bad_request(sentence))?;
     let listed = || query.program_arg.map(|args| args.split(',').map(Into::into).collect());
     let args = run.program_args_list.or_else(listed).unwrap_or_default();
     let drops_state = run.allow_non_restored_state.or(query.allow_non_restored_state);

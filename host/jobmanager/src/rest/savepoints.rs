@@ -53,7 +53,11 @@ enum Then {
     post, path = "/jobs/{job}/savepoints", tag = "snapshots", request_body = Savepoint,
     responses((status = ACCEPTED, body = Triggered)),
 )]
-async fn trigger_savepoint(caller: Caller, Path(job): Path<String>, Body(body): Body<Savepoint>) -> Accepted<Triggered> {
+async fn trigger_savepoint(
+    caller: Caller,
+    Path(job): Path<String>,
+    Body(body): Body<Savepoint>,
+) -> Accepted<Triggered> {
     let then = if body.cancel_job == Some(true) { Then::Stop { drain: false } } else { Then::GoOn };
     start(&caller, &job, body.target_directory, body.trigger_id, then)
 }
@@ -118,7 +122,11 @@ async fn trigger_disposal(caller: Caller, Body(body): Body<Disposal>) -> Answer<
     get, path = "/savepoint-disposal/{request}", tag = "snapshots", params(Wait),
     responses((status = OK, body = OperationStatus)),
 )]
-async fn disposal_status(caller: Caller, Path(request): Path<String>, Query(wait): Query<Wait>) -> Answer<OperationStatus> {
+async fn disposal_status(
+    caller: Caller,
+    Path(request): Path<String>,
+    Query(wait): Query<Wait>,
+) -> Answer<OperationStatus> {
     operations::status(&caller, Subject::Disposal(caller.tenant()), &request, wait.patience()).await
 }
 
