@@ -165,11 +165,11 @@ impl JobManager {
         };
         let takes_over = restore.as_ref().is_some_and(|it| it.takeover.is_some());
         let (mut jobs, mut ready, mut printed) = (Vec::new(), Vec::new(), printed.read(0, false).entries);
-        for launch in launches {
+        for mut launch in launches {
             self.check_id(&launch.record, takes_over)?;
             let log = Arc::new(Log::new(launch.record.id, submit.is_attached));
             printed.drain(..).for_each(|(stream, text)| log.append(stream, text));
-            ready.push(planning::prepare(&launch, restore.take().map(|it| *it), self.mode(), &log)?);
+            ready.push(planning::prepare(&mut launch, restore.take().map(|it| *it), self.mode(), &log)?);
             jobs.push(JobHandle::new(self, launch, log, Some(submit.code.hold.clone())));
         }
         self.admit(&jobs, takes_over)?;

@@ -101,7 +101,13 @@ impl Keeper {
         if let Some(latest) = shelf.latest().filter(|it| Some(it.metadata.number) != restored) {
             latest.check_files()?;
             let assignment = Assignment::new(latest, &self.spec.graph, false)?;
-            self.origin = planning::origin(&self.spec.graph, Some((latest, assignment)), true, &self.storage)?;
+            self.origin = planning::origin(
+                &self.spec.graph,
+                Some((latest, assignment)),
+                true,
+                &mut <_>::default(),
+                &self.storage,
+            )?;
         }
         if is_whole {
             self.sweep_sinks();

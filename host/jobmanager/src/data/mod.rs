@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use tidemill_storage::{Folder, Storage};
 
 pub use packages::{Code, Hold, Packages, Upload, hash};
-pub use record::{End, Next, Record};
+pub use record::{End, Listed, Next, Record};
 
 use crate::Error;
 

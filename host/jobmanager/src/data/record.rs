@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use tidemill_config::Settings;
-use tidemill_protocol::{JobId, Outcome};
+use tidemill_protocol::{JobId, Outcome, Split};
 
 const RESTORE_FROM: &str = "execution.state-recovery.path";
+
+/// The splits of each source, by its operator's index.
+pub type Listed = BTreeMap<usize, Arc<[Split]>>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -32,6 +35,8 @@ pub struct Record {
     pub restored_groups: Option<u32>,
     /// From an operator's index to the parallelism that a rescale gave it.
     pub parallelisms: BTreeMap<usize, u32>,
+    /// As they were at submission. A source that starts at the latest offset would skip records if it were listed again.
+    pub splits: Listed,
     /// With this, the job is never run again. It is written as soon as that is settled.
     pub end: Option<End>,
     pub next: Option<Box<Next>>,
@@ -91,5 +96,18 @@ impl End {
             State::Cancelled => Outcome::Cancelled,
             State::Failed { cause } => Outcome::Failed(cause.clone()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_record_of_format_1_is_read_and_written_as_it_was() {
+        let stored = include_str!("../../../../tests/fixtures/jobmanager/job.json");
+        let record: Record = serde_json::from_str(stored).unwrap();
+        assert_eq!(record.end.as_ref().unwrap().outcome(), Outcome::Failed("a trap".into()));
+        assert_eq!(serde_json::to_value(record).unwrap(), serde_json::from_str::<serde_json::Value>(stored).unwrap());
     }
 }

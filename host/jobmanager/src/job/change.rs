@@ -161,7 +161,13 @@ impl JobHandle {
             let snapshot = find().or_else(|_| find())?;
             let assignment = Assignment::new(&snapshot, &new.spec.graph, new.config.drops_unclaimed_state);
             own.is_none().then(|| snapshot.dispose()).transpose()?;
-            planning::origin(&new.spec.graph, Some((&snapshot, assignment?)), false, &new.storage)?;
+            planning::origin(
+                &new.spec.graph,
+                Some((&snapshot, assignment?)),
+                false,
+                &mut <_>::default(),
+                &new.storage,
+            )?;
             planning::check_connectors(&new.spec.graph, &new.storage)
         })
         .await
@@ -200,9 +206,10 @@ impl JobHandle {
         blocking(move || {
             let manager = &job.0.manager;
             job.save_now(|launch| launch.record.next = Some(Box::new(next)))?;
-            let started = Launch::new(manager, record).and_then(|launch| {
+            let started = Launch::new(manager, record).and_then(|mut launch| {
                 let (log, package) = (Arc::new(Log::new(launch.record.id, false)), manager.hold(&launch.record));
-                let prepared = planning::prepare(&launch, launch.resume()?, manager.mode(), &log)?;
+                let restore = launch.resume()?;
+                let prepared = planning::prepare(&mut launch, restore, manager.mode(), &log)?;
                 let successor = JobHandle::new(manager, launch, log, Some(package));
                 manager.admit(std::slice::from_ref(&successor), false)?;
                 successor.supervise(Some(prepared), Some(job.0.id));

@@ -111,8 +111,9 @@ impl JobHandle {
     async fn resume(&self, follows: Option<JobId>) -> Option<Last> {
         let mut pause = FIRST_PAUSE;
         while !self.0.cancelled.is_cancelled() {
-            let (launch, mode, log) = (self.launch(), self.0.manager.mode(), self.0.log.clone());
-            let prepare = blocking(move || planning::prepare(&launch, launch.resume()?, mode, &log));
+            let (mut launch, mode, log) = (Launch::clone(&self.launch()), self.0.manager.mode(), self.0.log.clone());
+            let prepare =
+                blocking(move || launch.resume().and_then(|it| planning::prepare(&mut launch, it, mode, &log)));
             match self.0.cancelled.run_until_cancelled(prepare).await {
                 Some(Ok(prepared)) => return self.begin(prepared, follows).await,
                 Some(Err(error)) => self.cannot_resume(&error, pause),
@@ -178,6 +179,7 @@ impl JobHandle {
             // Before its checkpoints go, and before anybody hears of it.
             let saved = job.save_now(|launch| {
                 launch.record.end = Some(end);
+                launch.record.splits.clear();
                 launch.record.next.take_if(|next| next.record.id == launch.record.id);
             });
             keeper.into_iter().filter(|_| deletes).for_each(|mut keeper| keeper.delete_checkpoints());

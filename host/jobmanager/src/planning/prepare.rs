@@ -1,6 +1,7 @@
 //! All that is checked and settled before a job runs.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use tidemill_config::RestartStrategy;
@@ -13,6 +14,7 @@ use tidemill_storage::Storage;
 use super::{Launch, splits};
 use crate::checkpoints::shelf::{self, Claim, Shelf};
 use crate::checkpoints::{Keeper, Restore};
+use crate::data::Listed;
 use crate::job::Log;
 use crate::machine::{Origin, Restored};
 use crate::{Error, Mode};
@@ -26,15 +28,17 @@ pub struct Prepared {
     pub restarts: RestartStrategy,
 }
 
-pub fn prepare(launch: &Launch, restore: Option<Restore>, mode: Mode, log: &Arc<Log>) -> Result<Prepared, Error> {
-    let (Launch { record, config, spec, storage }, graph) = (launch, &launch.spec.graph);
+/// Adds to the record the input that it lists.
+pub fn prepare(launch: &mut Launch, restore: Option<Restore>, mode: Mode, log: &Arc<Log>) -> Result<Prepared, Error> {
+    let (spec, storage) = (&launch.spec, &launch.storage);
+    let (config, graph) = (&launch.config, &spec.graph);
     let restored = restore.as_ref().map(|it| it.assign(graph).map(|to| (&it.snapshot, to))).transpose()?;
     if let Some((snapshot, assignment)) = &restored {
         log.notice(&format!("Resuming {} from {}", spec.name, snapshot.location()));
         assignment.notes.iter().for_each(|note| log.notice(&format!("note: {note}")));
     }
     let takes_over = restore.as_ref().is_some_and(|it| it.takeover.is_some());
-    let origin = origin(graph, restored, takes_over, storage)?;
+    let origin = origin(graph, restored, takes_over, &mut launch.record.splits, storage)?;
     check_connectors(graph, storage)?;
 
     let claim = match restore.and_then(|it| it.takeover) {
@@ -61,7 +65,7 @@ pub fn prepare(launch: &Launch, restore: Option<Restore>, mode: Mode, log: &Arc<
     let shared = shelf.as_ref().map(|shelf| shelf.folder().child(SHARED).location());
     let last_number = highest.max(origin.restored.as_ref().map(|it| it.number)).unwrap_or(0);
     let keeper =
-        Keeper { job: record.id, spec: spec.clone(), storage: storage.clone(), shelf, origin, log: log.clone() };
+        Keeper { job: launch.record.id, spec: spec.clone(), storage: storage.clone(), shelf, origin, log: log.clone() };
     if takes_over {
         // Its output is about to be published, and the run that wrote it may have died before it was durable.
         keeper.shelf.iter().filter_map(Shelf::latest).try_for_each(shelf::write)?;
@@ -87,20 +91,25 @@ pub fn check_connectors(graph: &JobGraph, storage: &Storage) -> Result<(), Error
     Ok(())
 }
 
-/// Lists the input of the sources that are not restored. `is_own` is whether the snapshot is in the job's folder.
+/// Lists the input of the sources that are neither restored nor `listed` already. `is_own` is whether the snapshot is
+/// in the job's folder.
 pub fn origin(
     graph: &JobGraph,
     restored: Option<(&Snapshot, Assignment)>,
     is_own: bool,
+    listed: &mut Listed,
     storage: &Storage,
 ) -> Result<Origin, Error> {
     let mut splits = BTreeMap::new();
     for (index, vertex) in graph.vertices.iter().enumerate() {
         if restored.as_ref().is_none_or(|(_, assignment)| !assignment.restores(vertex.operators[0])) {
-            let listed = splits::list(graph, index, storage);
-            let listed =
-                listed.map_err(|cause| Error::Connector { operator: graph.head(index).name.clone(), cause })?;
-            splits.extend(splits::deal(listed, index, vertex.parallelism));
+            let refused = |cause| Error::Connector { operator: graph.head(index).name.clone(), cause };
+            let input = match listed.entry(vertex.operators[0]) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(_) if !graph.head(index).kind.is_source() => continue,
+                Entry::Vacant(place) => place.insert(splits::list(graph, index, storage).map_err(refused)?.into()),
+            };
+            splits.extend(splits::deal(input.to_vec(), index, vertex.parallelism));
         }
     }
     let restored = restored.map(|(snapshot, assignment)| {

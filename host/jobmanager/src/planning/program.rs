@@ -62,6 +62,7 @@ impl Main {
             place: 0,
             restored_groups: None,
             parallelisms: <_>::default(),
+            splits: <_>::default(),
             end: None,
             next: None,
         };
