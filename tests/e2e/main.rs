@@ -25,4 +25,5 @@ mod savepoints;
 mod state;
 mod stateful;
 mod support;
+mod tenants;
 mod upgrades;

@@ -93,6 +93,11 @@ impl Config {
 }
 
 impl Tls {
+    /// That of a server.
+    pub fn scheme(&self) -> &'static str {
+        if self.is_enabled { "https" } else { "http" }
+    }
+
     /// The certificate and its key, if it is enabled. A server that has them and is not has surely been set up wrongly.
     fn identity(&self, side: &str) -> Result<Option<(&Path, &Path)>> {
         let prefix = format!("security.ssl.{side}");

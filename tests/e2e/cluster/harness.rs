@@ -121,6 +121,8 @@ pub struct Cluster {
     /// `HOST:PORT`
     pub rest: String,
     pub rpc: String,
+    /// What its requests and commands bear.
+    pub token: Option<String>,
     verb: String,
     settings: String,
     client: Client,
@@ -148,7 +150,7 @@ impl Cluster {
         let mut server = Server::start(verb, &mut command);
         let (rest, rpc) = (server.says("REST: http://"), server.says("RPC: "));
         let client = Client::builder().no_proxy().timeout(PATIENCE).pool_max_idle_per_host(0).build().unwrap();
-        Self { server, rest, rpc, verb: verb.to_owned(), settings, client, folder }
+        Self { server, rest, rpc, token: None, verb: verb.to_owned(), settings, client, folder }
     }
 
     /// Starts the JobManager again on the same ports, once it has ended.
@@ -190,6 +192,10 @@ impl Cluster {
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.token.iter().fold(self.anonymous_request(method, path), RequestBuilder::bearer_auth)
+    }
+
+    pub fn anonymous_request(&self, method: Method, path: &str) -> RequestBuilder {
         self.client.request(method, format!("http://{}{path}", self.rest))
     }
 
@@ -219,7 +225,7 @@ impl Cluster {
     /// `tidemill VERB -m ADDRESS`
     pub fn command(&self, verb: &str) -> Command {
         let mut command = tidemill();
-        command.args([verb, "-m", &self.rest]);
+        command.args([verb, "-m", &self.rest]).envs(self.token.iter().map(|token| ("TIDEMILL_REST_TOKEN", token)));
         command
     }
 

@@ -29,7 +29,8 @@ impl Serving {
         let (sandbox, storage) = (sandbox.clone(), storage.clone());
         let options = Options { mode, config: config.clone(), sandbox, storage, console: None };
         let manager = block_in_place(|| JobManager::open(options).and_then(|it| it.recover().map(|()| it)))?;
-        note(format_args!("RPC: {}\nREST: http://{}", rpc.local_addr()?, rest.address()?));
+        let scheme = config.security.rest.scheme();
+        note(format_args!("RPC: {}\nREST: {scheme}://{}", rpc.local_addr()?, rest.address()?));
         if config.data_dir.is_none() {
             tracing::warn!("without jobmanager.data-dir, jobs end with this process");
         }

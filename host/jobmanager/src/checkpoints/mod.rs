@@ -1,5 +1,6 @@
 //! A job's snapshots in storage.
 
+mod disposal;
 mod keeper;
 mod restore;
 pub mod shelf;

@@ -3,6 +3,7 @@
 use axum::Json;
 use utoipa::PartialSchema;
 use utoipa::openapi::path::{Parameter, ParameterIn};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, Info, OpenApi, Ref, RefOr, Required, ResponseBuilder};
 use utoipa_axum::routes;
 
@@ -26,6 +27,10 @@ fn document() -> OpenApi {
     document.info.description =
         Some("Each route is also served under /v1. Times are milliseconds since 1970, or -1 if yet to come.".into());
     document.components.get_or_insert_default().schemas.insert("Errors".into(), Errors::schema());
+    let token = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", token);
+    // A cluster without tenants needs none.
+    document.security = Some(vec![SecurityRequirement::new("token", [""; 0]), SecurityRequirement::default()]);
     let errors = Content::new(Some(Ref::from_schema_name("Errors")));
     let refusal = ResponseBuilder::new().description("A refusal").content("application/json", errors).build();
     for (path, item) in &mut document.paths.paths {

@@ -51,7 +51,7 @@ async fn list_jars(caller: Caller, headers: HeaderMap) -> Json<Jars> {
     let mut files: Vec<_> = caller.uploads().into_iter().map(jar).collect();
     files.sort_by_key(|file| std::cmp::Reverse(file.uploaded));
     let host = headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
-    Json(Jars { address: format!("http://{host}"), files })
+    Json(Jars { address: format!("{}://{host}", caller.api.manager.config().security.rest.scheme()), files })
 }
 
 #[derive(ToSchema)]
@@ -86,7 +86,7 @@ async fn upload_jar(caller: Caller, mut request: Request) -> Answer<Uploaded> {
         return Err(too_large(limit));
     }
 
-    let turn = caller.api.uploading.clone().acquire_owned().await;
+    let turn = caller.turn(&caller.api.uploading).await;
     DefaultBodyLimit::max(limit).apply(&mut request);
     let form = Multipart::from_request(request, &()).await.map_err(|_| no_file())?;
     let (name, JarFile { jarfile }) = receive(form, limit).await?;

@@ -7,8 +7,10 @@ mod checkpoints;
 mod cluster;
 mod document;
 mod following;
+mod guard;
 mod jars;
 mod jobs;
+mod listener;
 mod metrics;
 mod operations;
 mod outcomes;
@@ -17,16 +19,18 @@ mod refusal;
 mod runs;
 mod savepoints;
 mod tasks;
+mod usage;
 mod vertices;
 
+use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::{Method, StatusCode};
-use axum::serve::ListenerExt;
 use axum::{Json, Router, middleware};
+use parking_lot::Mutex;
 use serde::Serialize;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, oneshot};
@@ -67,6 +71,8 @@ struct Api {
     samples: metrics::Samples,
     uploading: Arc<Semaphore>,
     blocking: Arc<Semaphore>,
+    /// By tenant, its share of those turns.
+    shares: Mutex<HashMap<String, Arc<Semaphore>>>,
 }
 
 type Routes = OpenApiRouter<Arc<Api>>;
@@ -95,10 +101,12 @@ impl Port {
             samples: <_>::default(),
             uploading: Arc::new(Semaphore::new(UPLOADS_AT_ONCE)),
             blocking: Arc::new(Semaphore::new(BLOCKING_AT_ONCE)),
+            shares: Mutex::default(),
         });
         let (stop, stopped) = oneshot::channel();
-        let listener = self.0.tap_io(|stream| _ = stream.set_nodelay(true));
-        let server = axum::serve(listener, router(api.clone())).with_graceful_shutdown(async { _ = stopped.await });
+        let listener = listener::Door::new(self.0, api.manager.tenancy().rest_security.clone());
+        let service = router(api.clone()).into_make_service_with_connect_info::<listener::Peer>();
+        let server = axum::serve(listener, service).with_graceful_shutdown(async { _ = stopped.await });
         Server { api, stop, serving: runtime.spawn(server.into_future()) }
     }
 }
@@ -126,6 +134,7 @@ fn routes() -> Routes {
         outcomes::routes(),
         runs::routes(),
         savepoints::routes(),
+        usage::routes(),
         vertices::routes(),
     ];
     subjects.into_iter().fold(Routes::default(), Routes::merge)
@@ -141,6 +150,7 @@ fn router(api: Arc<Api>) -> Router {
             Refusal(StatusCode::METHOD_NOT_ALLOWED, format!("this route does not take {method}"))
         })
         .layer(middleware::map_response(refusal::reword))
+        .layer(middleware::from_fn_with_state(api.clone(), guard::guard))
         .with_state(api)
 }
 

@@ -11,7 +11,7 @@ use utoipa_axum::routes;
 use super::following::Wait;
 use super::operations::{self, OperationResult, OperationStatus, Subject, Triggered};
 use super::{Accepted, Answer, Body, Caller, Routes, accepted};
-use crate::Error;
+use crate::{Error, access, blocking};
 
 pub fn routes() -> Routes {
     Routes::default()
@@ -59,7 +59,7 @@ async fn trigger_savepoint(
     Body(body): Body<Savepoint>,
 ) -> Accepted<Triggered> {
     let then = if body.cancel_job == Some(true) { Then::Stop { drain: false } } else { Then::GoOn };
-    start(&caller, &job, body.target_directory, body.trigger_id, then)
+    start(&caller, &job, body.target_directory, body.trigger_id, then).await
 }
 
 /// Start to end a job with a savepoint
@@ -68,12 +68,15 @@ async fn trigger_savepoint(
     responses((status = ACCEPTED, body = Triggered)),
 )]
 async fn stop_job(caller: Caller, Path(job): Path<String>, Body(body): Body<Stop>) -> Accepted<Triggered> {
-    start(&caller, &job, body.target_directory, body.trigger_id, Then::Stop { drain: body.drain == Some(true) })
+    start(&caller, &job, body.target_directory, body.trigger_id, Then::Stop { drain: body.drain == Some(true) }).await
 }
 
-fn start(caller: &Caller, job: &str, dir: Option<String>, id: Option<String>, then: Then) -> Accepted<Triggered> {
+async fn start(caller: &Caller, job: &str, dir: Option<String>, id: Option<String>, then: Then) -> Accepted<Triggered> {
     let job = caller.job(job)?;
     let dir = job.savepoint_dir(dir)?;
+    // The savepoint checks this too, but then the refusal would be missing from the audit log.
+    let (manager, launch, checked) = (caller.api.manager.clone(), job.launch(), dir.clone());
+    blocking(move || access::check_savepoint_dir(&manager, &launch.record, &checked)).await?;
     let operation = caller.api.operations.start(Subject::Savepoint(job.id()), id, async move {
         let (_, location) = match then {
             Then::GoOn => job.savepoint(dir).await?,
@@ -103,15 +106,22 @@ struct Disposal {
     savepoint_path: String,
 }
 
-/// Start to delete a savepoint
+/// Start to delete a savepoint, or the checkpoint folder of a job that has ended
 #[utoipa::path(
     post, path = "/savepoint-disposal", tag = "snapshots", request_body = Disposal,
     responses((status = OK, body = Triggered)),
 )]
 async fn trigger_disposal(caller: Caller, Body(body): Body<Disposal>) -> Answer<Triggered> {
     let (storage, asker) = (caller.storage()?, caller.clone());
+    storage.grants().check_location(&body.savepoint_path).map_err(Error::from)?;
     let operation = caller.api.operations.start(Subject::Disposal(caller.tenant()), None, async move {
-        let disposed = asker.blocking(move |_| dispose_savepoint(&storage, &body.savepoint_path)).await;
+        let disposed = asker.blocking(move |manager| {
+            match manager.dispose_checkpoints(storage.folder(&body.savepoint_path)?)? {
+                true => Ok(()),
+                false => dispose_savepoint(&storage, &body.savepoint_path),
+            }
+        });
+        let disposed = disposed.await;
         disposed.map(|()| OperationResult::default()).map_err(|refusal| refusal.1)
     });
     Ok(Json(operation?.triggered()))

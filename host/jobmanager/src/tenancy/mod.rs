@@ -10,6 +10,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tidemill_config::Listener;
+use tidemill_protocol::security::Security;
 use tidemill_tenants::{LiveTenants, Tenants};
 
 pub use self::audit::{Audit, Entry};
@@ -30,6 +32,7 @@ pub struct Tenancy {
     arriving: Mutex<BTreeMap<String, u64>>,
     pub audit: Audit,
     pub ledger: Ledger,
+    pub rest_security: Security,
 }
 
 impl Tenancy {
@@ -41,8 +44,13 @@ impl Tenancy {
         if file.is_some() && audit_log.is_none() && options.mode != Mode::Embedded {
             tracing::warn!("without security.audit-log or jobmanager.data-dir, there is no audit log");
         }
+        let (config, mut rest_security) = (&options.config, Security::default());
+        if options.mode != Mode::Embedded || config.rest_port.is_some() {
+            rest_security =
+                config.check_listener(Listener::Rest).and_then(|_| config.rest_security()).map_err(Error::Config)?;
+        }
         let (audit, ledger) = (Audit::open(audit_log)?, Ledger::open(data)?);
-        Ok(Self { file, applied: Mutex::default(), arriving: Mutex::default(), audit, ledger })
+        Ok(Self { file, applied: Mutex::default(), arriving: Mutex::default(), audit, ledger, rest_security })
     }
 
     /// `None` on a cluster without tenants.

@@ -1,7 +1,7 @@
 //! What a job's plan and settings ask for.
 
 use tidemill_grants::{Denied, Grants};
-use tidemill_graph::plan::{Database, Kind, Lookup, Service, SinkConnector, SourceConnector};
+use tidemill_graph::plan::{Database, KafkaCluster, Kind, Lookup, Service, SinkConnector, SourceConnector};
 
 use crate::planning::Launch;
 
@@ -11,7 +11,8 @@ pub enum Need<'a> {
     Output(&'a str),
     StandardInput,
     HttpHost(String, u16),
-    Database(&'a Database),
+    Connection(&'a str),
+    OwnConnection,
 }
 
 impl Need<'_> {
@@ -20,8 +21,8 @@ impl Need<'_> {
             Self::Location(location) | Self::Output(location) => grants.check_location(location),
             Self::StandardInput => grants.check_pipe("standard input"),
             Self::HttpHost(ref host, port) => grants.check_http_host(host, port),
-            Self::Database(Database::Url(_)) => grants.check_own_connection(),
-            Self::Database(Database::Connection(name)) => grants.connection(name).map(drop),
+            Self::OwnConnection => grants.check_own_connection(),
+            Self::Connection(name) => grants.connection(name).map(drop),
         }
     }
 }
@@ -42,19 +43,31 @@ fn need(kind: &Kind) -> Option<Need<'_>> {
         Kind::Source(source) => match &source.connector {
             SourceConnector::Files { path, .. } => Some(Need::Location(path)),
             SourceConnector::Stdin {} => Some(Need::StandardInput),
-            SourceConnector::Kafka(_) => None,
+            SourceConnector::Kafka(kafka) => Some(brokers(&kafka.cluster)),
         },
         Kind::Sink(sink) => match &sink.connector {
             SinkConnector::Files { path, .. } => Some(Need::Output(path)),
-            SinkConnector::Postgres(upsert) => Some(Need::Database(&upsert.database)),
-            SinkConnector::Print {} | SinkConnector::Kafka(_) => None,
+            SinkConnector::Postgres(upsert) => Some(server(&upsert.database)),
+            SinkConnector::Kafka(kafka) => Some(brokers(&kafka.cluster)),
+            SinkConnector::Print {} => None,
         },
         Kind::Lookup(Lookup { service, .. }) => match service {
             Service::Http { url, .. } => {
                 tidemill_connectors::http_host(url).map(|(host, port)| Need::HttpHost(host, port))
             }
-            Service::Postgres { database, .. } => Some(Need::Database(database)),
+            Service::Postgres { database, .. } => Some(server(database)),
         },
         _ => None,
+    }
+}
+
+fn brokers(cluster: &KafkaCluster) -> Need<'_> {
+    cluster.connection.as_deref().map_or(Need::OwnConnection, Need::Connection)
+}
+
+fn server(database: &Database) -> Need<'_> {
+    match database {
+        Database::Connection(name) => Need::Connection(name),
+        Database::Url(_) => Need::OwnConnection,
     }
 }

@@ -75,7 +75,13 @@ fn judge(manager: &JobManager, launch: &Launch, tenants: &Tenants) -> Option<Ver
     if let Err(denied) = access::check(launch, &now) {
         return Some(Verdict::End(format!("a grant that it uses has been withdrawn. {denied}")));
     }
-    //CONNECTIONS
+    for (_, need) in needs(launch) {
+        if let Need::Connection(name) = need
+            && held.connections.get(name) != now.connections.get(name)
+        {
+            return Some(Verdict::Restart(format!("the connection '{name}' has changed")));
+        }
+    }
     // A snapshot may name files that the plan does not.
     let lost = held.paths.iter().flatten().find(|path| !now.paths.iter().flatten().any(|it| is_within(path, it)));
     lost.filter(|_| launch.config.restore_from.is_some())
