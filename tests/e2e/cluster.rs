@@ -49,13 +49,12 @@ fn every_conformance_case_is_exact_across_two_task_managers() {
 #[test]
 fn a_job_waits_for_slots_and_says_how_many_it_needs() {
     let cluster = Cluster::in_one_process(1, "");
-    let mut client =
-        Server::start("the client", &mut cluster.run("-p 3", SPREAD, "--output {dir}/out --records 500 count"));
-    assert!(client.says("needs 3 slots").contains('1'));
-    assert_eq!(cluster.get("/jobs/overview")["jobs"][0]["tasks"]["running"], 0);
+    let job = cluster.submit("-p 3", SPREAD, "--output {dir}/out --records 500 count");
+    wait_until("the reason", || job.get("")["waiting"] == "it needs 3 slots, and 1 is free");
+    assert_eq!(job.state(), "CREATED");
 
     let _second = cluster.task_manager("b", 2, "");
-    assert!(client.ends().success());
+    job.reaches("FINISHED");
     assert_eq!(counted(&cluster.path("out")), [500, 500]);
 }
 

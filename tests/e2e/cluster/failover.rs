@@ -48,7 +48,7 @@ fn a_frozen_task_manager_is_replaced_and_fenced_and_then_serves_again() {
 
     b.signal(Signal::STOP);
     counting.moves_to(&["a", "spare"]);
-    assert_failed_with(&counting.job, &["silent"]);
+    assert_failed_with(&counting.job, &["heartbeat.timeout"]);
     assert!(cluster.listed("b").is_none());
 
     // Its tasks wake with old state and unpublished files, while their successors run.
@@ -80,7 +80,7 @@ fn a_task_manager_that_is_cut_off_is_replaced_and_serves_again_later() {
     [&rpc, &to_a, &to_b].into_iter().for_each(Proxy::cut);
     to_a.mend();
     counting.moves_to(&["a", "spare"]);
-    assert_failed_with(&counting.job, &["silent"]);
+    assert_failed_with(&counting.job, &["heartbeat.timeout"]);
     b.says("lost the JobManager");
 
     [&rpc, &to_b].into_iter().for_each(Proxy::mend);

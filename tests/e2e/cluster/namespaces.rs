@@ -66,7 +66,7 @@ fn pull_the_cable() {
 
     shell("ip link set near down");
     counting.moves_to(&["a", "spare"]);
-    assert_failed_with(&counting.job, &["silent"]);
+    assert_failed_with(&counting.job, &["heartbeat.timeout"]);
     b.says("lost the JobManager");
 
     shell("ip link set near up");

@@ -179,6 +179,7 @@ impl Files {
         if let Some(folder) = &self.folder {
             return Ok(folder.clone());
         }
+        std::fs::create_dir_all(&self.scratch).map_err(internal)?;
         let temporary = TempDir::with_prefix_in("tidemill-packages-", &self.scratch).map_err(internal)?;
         let folder = storage.folder(&self.temporary.insert(temporary).path().to_string_lossy())?;
         Ok(self.folder.insert(folder).clone())
