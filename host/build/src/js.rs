@@ -5,10 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 
 use crate::fingerprint::{self, Fingerprint};
-use crate::python::append_files;
+use crate::interpreted::{append_files, only_output};
 use crate::sdk::{self, Unpacked};
 use crate::{Language, cache, step};
 
@@ -45,9 +45,7 @@ fn build_covering(job: &Path, imports: &Path) -> Result<PathBuf> {
         let bundle = scratch.join("bundle");
         let title = format!("Bundling {}", job.file_name().unwrap_or_default().display());
         let read = step::run(&title, script(&unpacked, "bundle.js", &tools).arg(job).arg(&bundle));
-        let read = read.map_err(|error| {
-            error.downcast::<step::Failed>().map_or_else(|other| other, |failed| anyhow!(failed.output))
-        })?;
+        let read = read.map_err(only_output)?;
         let read: BTreeSet<PathBuf> = serde_json::from_str(&read).context("the bundler did not list what it read")?;
         if !read.iter().all(|file| own.contains(file) || imported.contains(file)) {
             fs::write(imports, serde_json::to_vec(&(&read - &own))?)?;

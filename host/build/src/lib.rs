@@ -3,6 +3,7 @@
 mod cache;
 mod fingerprint;
 mod generated;
+mod interpreted;
 mod js;
 mod language;
 mod project;

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::fingerprint::{self, Fingerprint};
+use crate::interpreted::{append_files, only_output};
 use crate::sdk::{self, Unpacked};
 use crate::{Language, cache, step};
 
@@ -228,25 +229,6 @@ fn build_interpreter(unpacked: &Unpacked, tools: &Path) -> Result<PathBuf> {
         command.args(["--output=interpreter.wasm", "interpreter"]);
         step::run("Building the Python interpreter (once for this version of Tidemill)", &mut command).map(drop)
     })
-}
-
-/// Writes the component with `files` as its last section, which the sandbox hands to the guest without compiling it.
-pub fn append_files(component: &Path, files: &[u8], output: &Path) -> Result<()> {
-    const NAME: &[u8] = b"tidemill:files";
-    let mut package = fs::read(component)?;
-    package.push(0);
-    let mut size = 1 + NAME.len() + files.len();
-    while size >= 0x80 {
-        package.push(size as u8 | 0x80);
-        size >>= 7;
-    }
-    package.extend([&[size as u8, NAME.len() as u8], NAME, files].concat());
-    Ok(fs::write(output, package)?)
-}
-
-/// The script's own message says all that there is to say.
-pub fn only_output(error: anyhow::Error) -> anyhow::Error {
-    error.downcast::<step::Failed>().map_or_else(|error| error, |failed| anyhow!(failed.output))
 }
 
 fn explain_missing_wheel(error: anyhow::Error) -> anyhow::Error {
