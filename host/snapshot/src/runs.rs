@@ -44,12 +44,12 @@ pub fn write_run(folder: &Folder, name: String, entries: &mut dyn Cursor, keep_d
 }
 
 /// The entries of `groups` in a stack of runs, oldest first. Deletions are among them.
-pub fn read_runs(folder: &Folder, runs: &[Run], groups: Range<u32>) -> Result<Merge<'static>> {
-    let open = |run: &Run| -> Result<Box<dyn Cursor>> {
+pub fn read_runs(folder: &Folder, runs: &[Run], groups: Range<u32>) -> Result<impl Cursor + use<>> {
+    let open = |run: &Run| {
         let file = Stored { folder: folder.clone(), name: run.name.clone() };
-        Ok(Box::new(RunReader::open(file, &run.summary, groups.clone())?))
+        RunReader::open(file, &run.summary, groups.clone())
     };
-    Ok(Merge::new(runs.iter().map(open).collect::<Result<_>>()?))
+    Ok(Merge::new(runs.iter().map(open).collect::<tidemill_state::Result<_>>()?))
 }
 
 struct Stored {

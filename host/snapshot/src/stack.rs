@@ -13,6 +13,9 @@ use crate::{Result, Run, read_runs, write_run};
 
 /// Fewer runs are not worth merging for their number alone. With more, a checkpoint waits for the merge.
 const MIN_MERGED: usize = 4;
+/// A small stack is quick to read however much of it is outdated, so it is merged less often.
+const MIN_MERGED_IF_SMALL: usize = 8;
+const SMALL_BYTES: u64 = 64 << 20;
 const MAX_RUNS: usize = 24;
 const MAX_WAITING_RUNS: usize = 64;
 
@@ -46,6 +49,10 @@ impl RunStack {
 
     /// Uploads a checkpoint's changes, and returns their size. After an error the stack is of no further use.
     pub fn push(&mut self, checkpoint: u64, changes: &Delta) -> Result<u64> {
+        if changes.starts_over() {
+            // Dropping the old stack abandons its merge.
+            *self = Self::new(self.folder.clone(), Vec::new());
+        }
         let run = write_run(&self.folder, Run::new_name(checkpoint), &mut changes.entries()?, !self.runs.is_empty())?;
         let bytes = run.as_ref().map_or(0, |run| run.summary.bytes);
         self.runs.extend(run);
@@ -92,7 +99,8 @@ fn first_to_merge(runs: &[Run]) -> Option<usize> {
         return Some(0);
     }
     let outweighed = |&first: &usize| runs[first].summary.bytes <= sum(&runs[first + 1..], |run| run.summary.bytes);
-    let first = (0..=runs.len().checked_sub(MIN_MERGED)?).find(outweighed);
+    let fewest = if sum(runs, |run| run.summary.bytes) < SMALL_BYTES { MIN_MERGED_IF_SMALL } else { MIN_MERGED };
+    let first = (0..=runs.len().checked_sub(fewest)?).find(outweighed);
     first.or((runs.len() > MAX_RUNS).then_some(MAX_RUNS / 2))
 }
 
@@ -154,5 +162,16 @@ mod tests {
             assert!(stack.runs().len() <= 10, "{} runs", stack.runs().len());
         }
         assert_eq!(stack.runs(), []);
+
+        for checkpoint in 100..120 {
+            timers.set(&mut store, checkpoint, b"key", ()).unwrap();
+            stack.push(checkpoint as u64, &store.journal.as_mut().unwrap().seal()).unwrap();
+            stack.tidy(checkpoint as u64).unwrap();
+        }
+        while timers.take_due(&mut store, i64::MAX).unwrap().is_some() {}
+        let journal = store.journal.as_mut().unwrap();
+        journal.start_over();
+        assert_eq!(stack.push(120, &journal.seal()).unwrap(), 0);
+        assert_eq!((stack.runs(), stack.reserved()), (&[][..], None));
     }
 }

@@ -3,12 +3,18 @@
 //! On a backend that spills, a table is a cache of the store. On any, it knows which cells a checkpoint must save.
 
 use std::hash::{BuildHasher, Hasher};
+use std::hint::black_box;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry::{Occupied, Vacant};
 
 use crate::{Destination, Key, Result, Scope, Space, Store, layout};
+
+/// A table up to this size stays in the processor's cache.
+const CACHED_CELLS: usize = 8192;
+/// Keys are looked up ahead this many at a time.
+const PREFETCHED_KEYS: usize = 64;
 
 /// `V` is what the host keeps for a cell. Cells are reused, so they stay dense.
 pub struct Table<S, V> {
@@ -67,6 +73,33 @@ impl<S: Scope, V: Default> Table<S, V> {
         Ok((cell, Found::Nowhere))
     }
 
+    /// Brings the cells of these keys into the processor's cache.
+    ///
+    /// In a large table a lookup's time goes in cache misses. Here they come in short loops, where they overlap.
+    pub fn prefetch<'a>(&self, keys: impl Iterator<Item = (&'a [u8], S)>) {
+        if self.index.len() <= CACHED_CELLS {
+            return;
+        }
+        let mut hashes = keys.map(|(key, scope)| self.hash(key, scope));
+        let mut group = [0; PREFETCHED_KEYS];
+        while let count @ 1.. = group.iter_mut().zip(&mut hashes).map(|(place, hash)| *place = hash).count() {
+            for place in &mut group[..count] {
+                *place = self.index.find(widen(*place), |&(hash, _)| hash == *place).map_or(0, |&(_, cell)| cell);
+            }
+            self.prefetch_cells(&group[..count]);
+        }
+    }
+
+    /// The same for cells whose numbers are known.
+    pub fn prefetch_cells(&self, cells: &[u32]) {
+        let entries = cells.iter().filter_map(|&cell| self.entries.get(cell as usize));
+        // An entry may lie across two cache lines.
+        black_box(entries.fold(0, |all, it| {
+            black_box(it.scope);
+            all ^ it.key.first().copied().unwrap_or(0) ^ u8::from(it.dirty)
+        }));
+    }
+
     /// Takes in a cell from a snapshot. Returns its number if it must be filled now, as the store does not keep it.
     pub fn restore(&mut self, store: &mut Store, key: &[u8], scope: S, bytes: &[u8]) -> Result<Option<u32>> {
         write_key(&mut self.stored_key, self.space, key, scope);
@@ -107,9 +140,10 @@ impl<S: Scope, V: Default> Table<S, V> {
         Ok(())
     }
 
-    /// The cells that have been touched since this was last called.
+    /// The cells that have been touched since this was last called, in the order in which they lie in memory.
     fn take_dirty(&mut self) -> Vec<u32> {
         let mut cells = std::mem::take(&mut self.dirty);
+        cells.sort_unstable();
         cells.retain(|&cell| {
             let entry = &mut self.entries[cell as usize];
             entry.dirty = false;

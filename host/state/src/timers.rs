@@ -86,6 +86,15 @@ impl<S: Scope> Timers<S> {
         self.earliest.keys().next().or(self.spilled_from.as_ref()).map(|timer| timer.time)
     }
 
+    /// The first of those that [`Self::take_due`] would give.
+    pub fn due(&self, time: i64) -> impl Iterator<Item = (&[u8], S)> {
+        self.earliest.keys().take_while(move |timer| timer.time <= time).map(|timer| (&*timer.key, timer.scope))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.next_time().is_none()
+    }
+
     /// Takes the earliest timer, if it is at or before `time`.
     #[inline]
     pub fn take_due(&mut self, store: &mut Store, time: i64) -> Result<Option<Timer<S>>> {

@@ -4,7 +4,7 @@ use crate::examples::{Language, in_every_language};
 use crate::stateful::{HASHMAP, ROCKSDB, listing, scenario};
 use crate::support::Running;
 
-in_every_language!(rows, list);
+in_every_language!(rows, list, values_and_aggregates);
 
 /// `times` is how often the scenario counts each of its keys.
 fn outgrows_its_slot(language: Language, shape: &str, times: i64) {
@@ -42,22 +42,6 @@ fn list(language: Language) {
 fn values_and_aggregates(language: Language) {
     outgrows_its_slot(language, "values", 1 + 2);
     outgrows_its_slot(language, "aggregates", 2);
-}
-
-#[test]
-fn values_and_aggregates_in_rust() {
-    values_and_aggregates(Language::Rust);
-}
-
-#[test]
-fn values_and_aggregates_in_python() {
-    values_and_aggregates(Language::Python);
-}
-
-#[test]
-#[ignore = "fails: with 2 kB values, the JavaScript tasks and the cache together outgrow the slot"]
-fn values_and_aggregates_in_typescript() {
-    values_and_aggregates(Language::TypeScript);
 }
 
 // The host alone keeps timers and the bounds of sessions, so one SDK is enough.

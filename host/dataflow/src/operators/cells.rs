@@ -11,7 +11,7 @@ const CACHE_SHARE: usize = 8;
 /// Guesses for a guest that cannot tell what it holds. An interpreter's heap is several times its live values.
 const GUESSED_BYTES_A_CELL: usize = 512;
 const GUESSED_BYTES_A_BYTE_SENT: usize = 8;
-const CELLS_A_CALL: usize = 4096;
+const CELLS_A_CALL: usize = 1024;
 const MAX_CELL_BYTES: usize = 64 << 20;
 
 pub(super) struct Cells<S> {
@@ -80,6 +80,7 @@ impl<S: Scope + Send> Cells<S> {
     fn fetch(&mut self, chain: &mut Chain, store: &mut Store, cells: &[u32], to: Destination) -> Result<()> {
         for cells in cells.chunks(CELLS_A_CALL) {
             cells.iter().for_each(|&cell| chain.steps.save(cell, to != Destination::Journal));
+            self.table.prefetch_cells(cells);
             let mut saving = Saving { table: &mut self.table, store, cells, bytes: Vec::new(), to };
             chain.call(&mut saving)?;
             saving.finish_until(None)?;

@@ -11,6 +11,10 @@ use crate::Task;
 use crate::chain::Chain;
 use crate::error::{Error, Result};
 
+/// Caches shrink while less than this part of the slot is free, down to this part of the size that they began with.
+const HEADROOM_SHARE: usize = 6;
+const LEAST_SHARE: usize = 8;
+
 pub(crate) struct KeyedState {
     pub(super) store: Store,
     operator: usize,
@@ -55,11 +59,27 @@ impl KeyedState {
 
     /// Counts the store against the slot, with `more` for the operator's tables and timers.
     pub(super) fn charge(&mut self, more: usize) -> Result<()> {
+        self.leave_headroom(more)?;
         self.reservation.resize(self.store.footprint() + more).map_err(|error| Error::from(error).at(self.operator))
     }
 
+    /// What the slot's guests will take cannot be known beforehand, and they never give it back. So caches give way.
+    fn leave_headroom(&mut self, more: usize) -> Result<()> {
+        let budget = self.account.budget();
+        while let Some(memory) = self.store.spills_beyond().map(|memory| memory - memory / 4)
+            && memory > self.options.memory / LEAST_SHARE
+            && let others = budget.used() - self.reservation.bytes()
+            && others + self.store.footprint() + more > budget.limit() - budget.limit() / HEADROOM_SHARE
+        {
+            self.store.shrink_to(memory)?;
+        }
+        Ok(())
+    }
+
     fn start_journal(&mut self) {
-        self.store.journal.get_or_insert_with(|| Journal::new(&self.options, self.groups, self.account.clone()));
+        let memory = self.store.spills_beyond().unwrap_or(self.options.memory);
+        let options = BackendOptions { memory, ..self.options.clone() };
+        self.store.journal.get_or_insert_with(|| Journal::new(&options, self.groups, self.account.clone()));
     }
 }
 
@@ -112,8 +132,12 @@ pub(crate) fn snapshot(chain: &mut Chain, head: &mut impl Head, part: &mut Part)
     }
     head.save(chain, everything)?;
     part.broadcast_loaded = head.has_loaded_broadcast();
+    let all_is_in_store = head.keeps_nothing();
     Ok(head.state().and_then(|KeyedState { store, .. }| {
         part.sequence = store.sequence;
+        if all_is_in_store && store.is_known_to_be_empty() {
+            store.journal.iter_mut().for_each(Journal::start_over);
+        }
         let changes = store.journal.as_mut().map(Journal::seal);
         store.journal.take_if(|_| everything);
         changes

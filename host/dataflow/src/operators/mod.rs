@@ -41,6 +41,9 @@ pub(crate) trait Head {
     /// Takes a record under the last watermark that it was given.
     fn record(&mut self, chain: &mut Chain, record: Record<'_>) -> Result<()>;
 
+    /// Readies the processor's cache for these records, by whose end the watermark is at most `watermark`.
+    fn prefetch(&self, _records: &Records, _watermark: i64) {}
+
     /// The watermark has risen. `MAX` is the end of event time.
     fn advance(&mut self, chain: &mut Chain, watermark: i64) -> Result<()> {
         chain.steps.set_clock(watermark);
@@ -77,7 +80,7 @@ pub(crate) trait Head {
         false
     }
 
-    /// Without it, the next three methods are never called.
+    /// Without it, the next four methods are never called.
     fn state(&mut self) -> Option<&mut KeyedState> {
         None
     }
@@ -85,6 +88,11 @@ pub(crate) trait Head {
     /// Brings the store's journal up to date with what is kept outside the store: the changes, or everything.
     fn save(&mut self, _chain: &mut Chain, _everything: bool) -> Result<()> {
         Ok(())
+    }
+
+    /// Whether it is known to have no keyed state outside the store.
+    fn keeps_nothing(&self) -> bool {
+        false
     }
 
     /// Takes up a snapshot's watermark, before its entries. That is not a rise, so nothing fires.
@@ -105,6 +113,8 @@ pub(crate) trait Head {
         watermark: &mut i64,
         ceiling: i64,
     ) -> Result<()> {
+        let last = records.len().checked_sub(1).map_or(i64::MIN, |last| records.watermarks.view().at(last));
+        self.prefetch(records, last.min(ceiling));
         let mut keys = records.keys.view().iter();
         let times = records.timestamps.view().iter().zip(records.watermarks.view().iter());
         for (value, (timestamp, before)) in records.values.view().iter().zip(times) {

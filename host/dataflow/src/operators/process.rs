@@ -15,6 +15,7 @@ use super::{Head, Record};
 use crate::Task;
 use crate::chain::{self, Access, Advance, Chain, Change, Domain};
 use crate::error::{Error, Result};
+use crate::exchange::Records;
 
 const MAX_PAGE_ENTRIES: u32 = 1 << 16;
 
@@ -146,12 +147,18 @@ impl Head for Process {
         Ok(())
     }
 
+    fn prefetch(&self, records: &Records, watermark: i64) {
+        let due = self.timers[Domain::Event as usize].due(watermark).take(records.len());
+        self.cells.table.prefetch(records.keys.view().iter().map(|key| (key, ())).chain(due));
+    }
+
     #[inline]
     fn advance(&mut self, chain: &mut Chain, watermark: i64) -> Result<()> {
         self.watermark = watermark;
         while let Some(next) = self.lend_timers(chain, Domain::Event, watermark)? {
             chain.steps.advance(Advance::Partial, watermark, next.saturating_sub(1));
             self.run_steps(chain)?;
+            self.cells.table.prefetch(self.timers[Domain::Event as usize].due(watermark).take(chain.steps.limit()));
         }
         chain.steps.advance(Advance::to(watermark), watermark, watermark);
         Ok(())
@@ -204,6 +211,10 @@ impl Head for Process {
             self.timers.iter_mut().try_for_each(|timers| timers.note_everything(&mut self.keyed.store))?;
         }
         self.cells.save(chain, &mut self.keyed.store, everything)
+    }
+
+    fn keeps_nothing(&self) -> bool {
+        self.cells.table.cells_in_use() == 0 && self.timers.iter().all(Timers::is_empty)
     }
 
     fn resume(&mut self, chain: &mut Chain, watermark: i64, restore: &OperatorRestore) -> Result<()> {

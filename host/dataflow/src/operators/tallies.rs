@@ -48,6 +48,14 @@ impl<T: Tally> Tallies<T> {
         Self { table: Table::new(T::SPACE), heap_bytes: 0 }
     }
 
+    pub(super) fn prefetch<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
+        self.table.prefetch(keys.map(|key| (key, ())));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.table.cells_in_use() == 0
+    }
+
     #[inline]
     pub(super) fn take(&mut self, store: &Store, key: &[u8]) -> Result<Borrowed<T>> {
         let (cell, found) = self.table.touch(store, key, ())?;

@@ -14,6 +14,7 @@ use super::{Head, LateRows, Record};
 use crate::Task;
 use crate::chain::{Chain, NoState};
 use crate::error::Result;
+use crate::exchange::Records;
 
 const ALL_TIME: Window = Window { start: i64::MIN, end: i64::MAX };
 
@@ -267,6 +268,19 @@ impl Head for Windows {
         Ok(())
     }
 
+    fn prefetch(&self, records: &Records, _: i64) {
+        let (keys, cells) = (records.keys.view().iter(), &self.contents.aggregates.table);
+        match self.shape {
+            Shape::Time(grid) => {
+                let rows = keys.zip(records.timestamps.view().iter());
+                cells.prefetch(rows.filter_map(|(key, time)| Some((key, grid.windows(time).next()?))));
+            }
+            Shape::EndOfInput => cells.prefetch(keys.map(|key| (key, ALL_TIME))),
+            Shape::Session { .. } => self.sessions.prefetch(keys),
+            Shape::Count(_) => self.counts.prefetch(keys),
+        }
+    }
+
     #[inline]
     fn advance(&mut self, chain: &mut Chain, watermark: i64) -> Result<()> {
         self.time.watermark = watermark;
@@ -275,6 +289,7 @@ impl Head for Windows {
             // A timer that only moves to its session's later end adds no step, but does bring the key into memory.
             if chain.steps.is_full() || self.sessions.is_full(&self.contents.keyed.store) {
                 self.run_steps(chain)?;
+                self.contents.aggregates.table.prefetch(self.timers.due(watermark).take(chain.steps.limit()));
             }
         }
         chain.steps.set_clock(watermark);
@@ -303,6 +318,11 @@ impl Head for Windows {
         self.sessions.save(store, everything)?;
         self.counts.save(store, everything)?;
         self.contents.aggregates.save(chain, store, everything)
+    }
+
+    fn keeps_nothing(&self) -> bool {
+        let tallies_are_empty = self.sessions.is_empty() && self.counts.is_empty();
+        self.contents.aggregates.table.cells_in_use() == 0 && self.timers.is_empty() && tallies_are_empty
     }
 
     fn resume(&mut self, chain: &mut Chain, watermark: i64, _: &OperatorRestore) -> Result<()> {

@@ -69,4 +69,8 @@ impl Backend for Memory {
     fn footprint(&self) -> usize {
         self.bytes
     }
+
+    fn is_known_to_be_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
 }

@@ -64,6 +64,14 @@ pub(crate) trait Backend: Send + Sync {
     ) -> Result<()>;
 
     fn footprint(&self) -> usize;
+
+    /// False also if that would take long to find out.
+    fn is_known_to_be_empty(&self) -> bool;
+
+    /// Makes its caches fit an operator that has this much memory.
+    fn shrink_to(&mut self, _memory: usize) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub(crate) fn open(options: &BackendOptions) -> Result<Box<dyn Backend>> {

@@ -1,4 +1,4 @@
-//! The backend that keeps entries in RocksDB, whose caches and write buffers share one fixed amount of memory.
+//! The backend that keeps entries in RocksDB, whose caches and write buffers share one bounded amount of memory.
 
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, DBRawIterator, LogLevel, Options,
@@ -14,6 +14,8 @@ const MEMORY_SHARE: usize = 3;
 const MIN_MEMORY: usize = 1 << 20;
 const MAX_OPEN_FILES: i32 = 256;
 const BLOCK_BYTES: usize = 8 << 10;
+/// The index has a key for each block, and stays a small part of the state only if a block holds several.
+const LEAST_KEYS_A_BLOCK: usize = 4;
 const KEYS_SHARING_A_PREFIX: i32 = 32;
 const BLOOM_BITS_A_KEY: f64 = 10.0;
 
@@ -21,6 +23,10 @@ pub(super) struct Rocks {
     db: DB,
     writes: WriteOptions,
     memory: usize,
+    cache: Cache,
+    write_buffers: WriteBufferManager,
+    block_bytes: usize,
+    was_written: bool,
     /// After `db`, so that it is dropped after it.
     folder: ScratchFolder,
 }
@@ -28,17 +34,31 @@ pub(super) struct Rocks {
 impl Rocks {
     pub(super) fn open(options: &BackendOptions) -> Result<Self> {
         let folder = ScratchFolder::new(&options.scratch).map_err(|error| Error::scratch(&options.scratch, error))?;
-        let memory = (options.memory / MEMORY_SHARE).max(MIN_MEMORY);
-        let db = DB::open(&tuning(memory), folder.path().join("db"));
+        let memory = share_of(options.memory);
+        let cache = Cache::new_lru_cache(memory);
+        let write_buffers =
+            WriteBufferManager::new_write_buffer_manager_with_cache(2 * write_buffer(memory), false, cache.clone());
+        let db = DB::open(&tuning(memory, &cache, &write_buffers), folder.path().join("db"));
         let db = db.map_err(|error| Error::scratch(folder.path(), error))?;
         let mut writes = WriteOptions::default();
         // After a crash the state comes from a checkpoint.
         writes.disable_wal(true);
-        Ok(Self { db, writes, memory, folder })
+        Ok(Self { db, writes, memory, cache, write_buffers, block_bytes: BLOCK_BYTES, was_written: false, folder })
     }
 
     fn check<T>(&self, result: std::result::Result<T, rocksdb::Error>) -> Result<T> {
         result.map_err(|error| Error::scratch(self.folder.path(), error))
+    }
+
+    /// Holds for the files that are written from now on.
+    #[inline]
+    fn fit_blocks_to(&mut self, key: &[u8]) -> Result<()> {
+        if key.len() * LEAST_KEYS_A_BLOCK <= self.block_bytes {
+            return Ok(());
+        }
+        self.block_bytes = (key.len() * LEAST_KEYS_A_BLOCK).next_power_of_two();
+        let sizes = format!("{{block_size={};metadata_block_size={}}}", self.block_bytes, 2 * self.block_bytes);
+        self.check(self.db.set_options(&[("block_based_table_factory", &sizes)]))
     }
 
     fn range(&self, from: &[u8], to: &[u8]) -> DBRawIterator<'_> {
@@ -49,10 +69,18 @@ impl Rocks {
     }
 }
 
-fn tuning(memory: usize) -> Options {
-    let cache = Cache::new_lru_cache(memory);
+fn share_of(operators_memory: usize) -> usize {
+    (operators_memory / MEMORY_SHARE).max(MIN_MEMORY)
+}
+
+/// One is filled while another is flushed.
+fn write_buffer(memory: usize) -> usize {
+    memory / 3
+}
+
+fn tuning(memory: usize, cache: &Cache, write_buffers: &WriteBufferManager) -> Options {
     let mut tables = BlockBasedOptions::default();
-    tables.set_block_cache(&cache);
+    tables.set_block_cache(cache);
     tables.set_bloom_filter(BLOOM_BITS_A_KEY, false);
     // Indexes and filters grow with the state, so they too must be in the cache, in pieces that it can evict.
     tables.set_cache_index_and_filter_blocks(true);
@@ -67,12 +95,8 @@ fn tuning(memory: usize) -> Options {
     let mut options = Options::default();
     options.create_if_missing(true);
     options.set_block_based_table_factory(&tables);
-    options.set_write_buffer_manager(&WriteBufferManager::new_write_buffer_manager_with_cache(
-        memory * 2 / 3,
-        false,
-        cache,
-    ));
-    options.set_write_buffer_size(memory / 3);
+    options.set_write_buffer_manager(write_buffers);
+    options.set_write_buffer_size(write_buffer(memory));
     options.set_memtable_whole_key_filtering(true);
     options.set_memtable_prefix_bloom_ratio(0.02);
     options.set_compression_type(DBCompressionType::Lz4);
@@ -88,10 +112,13 @@ impl Backend for Rocks {
     }
 
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.was_written = true;
+        self.fit_blocks_to(key)?;
         self.check(self.db.put_opt(key, value, &self.writes))
     }
 
     fn delete(&mut self, key: &[u8]) -> Result<()> {
+        self.fit_blocks_to(key)?;
         self.check(self.db.delete_opt(key, &self.writes))
     }
 
@@ -132,5 +159,39 @@ impl Backend for Rocks {
 
     fn footprint(&self) -> usize {
         self.memory
+    }
+
+    fn is_known_to_be_empty(&self) -> bool {
+        !self.was_written
+    }
+
+    fn shrink_to(&mut self, memory: usize) -> Result<()> {
+        self.memory = share_of(memory);
+        self.cache.set_capacity(self.memory);
+        self.write_buffers.set_buffer_size(2 * write_buffer(self.memory));
+        self.check(self.db.set_options(&[("write_buffer_size", &write_buffer(self.memory).to_string())]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::BackendKind;
+
+    #[test]
+    fn long_keys_that_are_alike_take_a_small_index_also_after_shrinking() {
+        let scratch = tempfile::tempdir().unwrap();
+        let options = BackendOptions { kind: BackendKind::RocksDb, scratch: scratch.path().into(), memory: 512 << 20 };
+        let mut rocks = Rocks::open(&options).unwrap();
+        rocks.shrink_to(384 << 20).unwrap();
+        assert_eq!(rocks.footprint(), 128 << 20);
+
+        let key = |number: u32| [&[7; 40_000][..], &number.to_be_bytes()].concat();
+        (0..500).for_each(|number| rocks.put(&key(number), &number.to_le_bytes()).unwrap());
+        rocks.db.flush().unwrap();
+        assert_eq!(rocks.get(&key(123)).unwrap(), Some(123u32.to_le_bytes().to_vec()));
+        let properties = rocks.db.property_value("rocksdb.aggregated-table-properties").unwrap().unwrap();
+        let blocks = properties.split("; ").find_map(|it| it.strip_prefix("# data blocks=")).unwrap();
+        assert!(blocks.parse::<u32>().unwrap() < 50, "{properties}");
     }
 }

@@ -5,21 +5,21 @@ use std::cmp::Ordering;
 use super::{Cursor, Entry};
 use crate::Result;
 
-pub struct Merge<'a> {
+pub struct Merge<C> {
     /// Oldest first, and only those that have entries left.
-    cursors: Vec<Box<dyn Cursor + 'a>>,
+    cursors: Vec<C>,
     /// The cursors that are on the current key, in rising order.
     current: Vec<usize>,
 }
 
-impl<'a> Merge<'a> {
+impl<C> Merge<C> {
     /// Where several have a key, the last one's entry counts.
-    pub fn new(cursors: Vec<Box<dyn Cursor + 'a>>) -> Self {
+    pub fn new(cursors: Vec<C>) -> Self {
         Self { current: (0..cursors.len()).collect(), cursors }
     }
 }
 
-impl Cursor for Merge<'_> {
+impl<C: Cursor> Cursor for Merge<C> {
     fn advance(&mut self) -> Result<bool> {
         while let Some(index) = self.current.pop() {
             if !self.cursors[index].advance()? {
@@ -43,6 +43,7 @@ impl Cursor for Merge<'_> {
         Ok(least.is_some())
     }
 
+    #[inline]
     fn entry(&self) -> Entry<'_> {
         self.cursors[self.current[self.current.len() - 1]].entry()
     }

@@ -34,6 +34,16 @@ pub trait Cursor {
     fn entry(&self) -> Entry<'_>;
 }
 
+impl Cursor for Box<dyn Cursor + '_> {
+    fn advance(&mut self) -> Result<bool> {
+        (**self).advance()
+    }
+
+    fn entry(&self) -> Entry<'_> {
+        (**self).entry()
+    }
+}
+
 /// What must be kept elsewhere to read a run and to know that it is whole.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {

@@ -87,6 +87,7 @@ impl<F: RunFile> RunReader<F> {
         Ok(Self { file, groups, blocks, buffer: Vec::new(), group: 0, key: 0..0, value: None, next: 0 })
     }
 
+    #[inline(never)]
     fn fill(&mut self) -> Result<bool> {
         let Some(start) = self.blocks.front().map(|(block, _)| block.start) else { return Ok(false) };
         let count = self.blocks.partition_point(|(block, _)| block.end - start <= self.file.read_ahead()).max(1);
@@ -106,6 +107,7 @@ impl<F: RunFile> RunReader<F> {
 }
 
 impl<F: RunFile> Cursor for RunReader<F> {
+    #[inline]
     fn advance(&mut self) -> Result<bool> {
         loop {
             if self.next == self.buffer.len() && !self.fill()? {
@@ -134,6 +136,7 @@ impl<F: RunFile> Cursor for RunReader<F> {
     }
 }
 
+#[inline]
 fn numbers<const N: usize>(bytes: &[u8]) -> [u32; N] {
     std::array::from_fn(|index| u32::from_le_bytes(bytes.as_chunks().0[index]))
 }

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::{Decoded, slot};
+use super::{Decoded, prefetch, slot};
 use crate::codec::{flight, key, stored};
 use crate::runtime::input::{Input, Step, op};
 use crate::runtime::output::Outlet;
@@ -125,6 +125,10 @@ impl<K: Key, T: Record, F: Fold<T>> Aggregating<K, T, F> {
 }
 
 impl<K: Key, T: Record, F: Fold<T>> Operator for Aggregating<K, T, F> {
+    fn begin_call(&mut self, input: &Input) {
+        prefetch(&self.values, input, Option::is_some);
+    }
+
     fn step(&mut self, step: Step, input: &Input) {
         match step.op {
             op::RECORD => self.add(step, input.value(step.value)),

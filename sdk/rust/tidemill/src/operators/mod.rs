@@ -9,6 +9,21 @@ pub mod rows;
 pub mod source;
 pub mod timers;
 
+use crate::runtime::input::Input;
+
+/// A slab up to this size stays in the processor's cache.
+const CACHED_BYTES: usize = 128 << 10;
+
+/// Reads the places of a slab that the call will use. In a loop this short, their cache misses overlap.
+pub fn prefetch<T>(slab: &[T], input: &Input, read: impl Fn(&T) -> bool) {
+    if size_of_val(slab) > CACHED_BYTES {
+        for cells in input.cells() {
+            let places = cells.iter().filter_map(|cell| slab.get(cell as usize));
+            std::hint::black_box(places.fold(false, |all, place| all ^ read(place)));
+        }
+    }
+}
+
 /// The place of `cell` in a slab, which grows to have one.
 #[inline]
 pub fn slot<T: Default>(slab: &mut Vec<T>, cell: u32) -> &mut T {

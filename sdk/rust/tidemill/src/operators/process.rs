@@ -4,8 +4,8 @@ use std::cell::{OnceCell, RefCell};
 use std::marker::PhantomData;
 use std::rc::Rc;
 
-use super::slot;
 use super::timers::{LocalTimers, Owner};
+use super::{prefetch, slot};
 use crate::codec::flight;
 use crate::graph::{Site, just_after};
 use crate::runtime::input::{Input, Step, op};
@@ -174,6 +174,8 @@ impl<L: Logic> Process<L> {
 
 impl<L: Logic> Operator for Process<L> {
     fn begin_call(&mut self, input: &Input) {
+        self.states.prefetch(input);
+        prefetch(&self.is_named, input, |&is_named| is_named);
         self.timers.replace(LocalTimers::lent_by(input));
         input.timers().for_each(|(_, cell, _)| self.name(cell));
     }

@@ -49,6 +49,11 @@ pub struct Places<'a>(&'a [[u8; 4]]);
 
 impl Places<'_> {
     #[inline]
+    pub fn iter(self) -> impl Iterator<Item = u32> {
+        self.0.iter().copied().map(u32::from_le_bytes)
+    }
+
+    #[inline]
     pub fn get(self, index: usize) -> u32 {
         u32::from_le_bytes(self.0[index])
     }

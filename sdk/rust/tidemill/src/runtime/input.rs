@@ -103,6 +103,11 @@ impl<'a> Input<'a> {
         })
     }
 
+    /// The cells that steps and timers name, among other numbers that steps keep in the same column.
+    pub fn cells(&self) -> [Places<'a>; 2] {
+        [self.step_cells, self.timer_cells]
+    }
+
     /// The time, cell and key of each timer that the host lends for the call.
     pub fn timers(&self) -> impl Iterator<Item = (i64, u32, u32)> {
         let timer = |index| (self.timer_times.get(index), self.timer_cells.get(index), self.timer_keys.get(index));

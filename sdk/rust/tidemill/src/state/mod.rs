@@ -17,6 +17,7 @@ use value::Slab;
 pub use value::ValueState;
 
 use crate::codec::{stored, trace};
+use crate::runtime::input::Input;
 use crate::{Key, Millis, Record};
 
 /// How long a value, or an element of a list or map, lives after it was last written.
@@ -185,6 +186,10 @@ impl Registry {
         let handle = self.declare::<V>(name, "map", ttl);
         self.declared[usize::from(handle.place)]["key"] = json!(trace::type_of::<K>());
         MapState::new(handle)
+    }
+
+    pub fn prefetch(&self, input: &Input) {
+        self.slabs.iter().for_each(|(_, slab)| slab.borrow().prefetch(input));
     }
 
     pub fn holds(&self, cell: u32) -> bool {

@@ -6,7 +6,8 @@ use std::rc::Rc;
 use super::Handle;
 use crate::Record;
 use crate::codec::stored;
-use crate::operators::slot;
+use crate::operators::{prefetch, slot};
+use crate::runtime::input::Input;
 use crate::runtime::report::{self, Entry};
 
 /// One value for each key. Its methods act on the key of the record or timer being handled.
@@ -90,6 +91,8 @@ impl<T: Record> Values<T> {
 
 /// A value state of any type.
 pub(super) trait Slab {
+    fn prefetch(&self, input: &Input);
+
     fn holds(&self, cell: u32) -> bool;
 
     fn load(&mut self, cell: u32, written: i64, bytes: &[u8]);
@@ -100,6 +103,11 @@ pub(super) trait Slab {
 }
 
 impl<T: Record> Slab for Values<T> {
+    fn prefetch(&self, input: &Input) {
+        prefetch(&self.values, input, Option::is_some);
+        prefetch(&self.written, input, |&written| written < 0);
+    }
+
     fn holds(&self, cell: u32) -> bool {
         self.values.get(cell as usize).is_some_and(Option::is_some)
     }

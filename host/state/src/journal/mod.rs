@@ -2,6 +2,8 @@
 //!
 //! Noting one is an append. Sorting is left to whoever uploads them, unless they outgrow memory first.
 
+mod sorted;
+
 use std::fs::File;
 use std::io::BufWriter;
 use std::num::NonZeroU64;
@@ -10,9 +12,9 @@ use std::sync::Arc;
 
 use tidemill_budget::{Account, Reservation};
 
-use crate::layout::StoredKey;
-use crate::run::{self, Cursor, Entry, Merge, RunReader, Summary};
-use crate::{BackendOptions, Error, Result, key_group};
+use crate::run::{self, Cursor, Merge, RunReader, Summary};
+use crate::{BackendOptions, Error, Result};
+use sorted::Sorted;
 
 /// Of the operator's memory. As much again may be on its way to storage, and sorting takes some more.
 const MEMORY_SHARE: usize = 32;
@@ -47,6 +49,8 @@ pub struct Journal {
 
 /// Changes in the order in which they were made: first the spills', then the buffer's.
 pub struct Delta {
+    /// Whether the changes are to an empty state, whatever came before.
+    starts_over: bool,
     spills: Vec<Spill>,
     buffer: Vec<u8>,
     groups: u32,
@@ -62,11 +66,10 @@ struct Spill {
 
 impl Journal {
     pub fn new(options: &BackendOptions, groups: u32, account: Account) -> Self {
-        let limit = (options.memory / MEMORY_SHARE).clamp(*BUFFER_BYTES.start(), *BUFFER_BYTES.end());
         Self {
             delta: Delta::new(groups, &account),
             first_ticket: NonZeroU64::MIN,
-            limit,
+            limit: buffer_limit(options.memory),
             scratch: options.scratch.clone(),
             account,
         }
@@ -77,6 +80,17 @@ impl Journal {
         self.expire_tickets();
         let next = Delta::new(self.delta.groups, &self.account);
         std::mem::replace(&mut self.delta, next)
+    }
+
+    /// Says that the state is now empty, which is cheaper than to have each deletion sorted, uploaded and merged.
+    pub fn start_over(&mut self) {
+        self.seal();
+        self.delta.starts_over = true;
+    }
+
+    /// For when the operator has less memory than it began with.
+    pub(crate) fn shrink_to(&mut self, memory: usize) {
+        self.limit = buffer_limit(memory);
     }
 
     #[inline]
@@ -113,7 +127,8 @@ impl Journal {
         }
         let buffer = &mut self.delta.buffer;
         let capacity = (buffer.capacity() * 2).min(self.limit).max(buffer.len() + size);
-        self.delta.memory.resize(capacity.max(buffer.capacity()) * 2)?;
+        self.delta.memory.resize(capacity * 2)?;
+        buffer.shrink_to(capacity);
         buffer.reserve_exact(capacity - buffer.len());
         Ok(())
     }
@@ -143,88 +158,33 @@ impl Journal {
     }
 }
 
+fn buffer_limit(memory: usize) -> usize {
+    (memory / MEMORY_SHARE).clamp(*BUFFER_BYTES.start(), *BUFFER_BYTES.end())
+}
+
 impl Spill {
-    fn cursor(&self) -> Result<Box<dyn Cursor>> {
-        Ok(Box::new(RunReader::open(self.file.clone(), &self.summary, 0..u32::MAX)?))
+    fn cursor(&self) -> Result<RunReader<Arc<File>>> {
+        RunReader::open(self.file.clone(), &self.summary, 0..u32::MAX)
     }
 }
 
 impl Delta {
     fn new(groups: u32, account: &Account) -> Self {
-        Self { spills: Vec::new(), buffer: Vec::new(), groups, memory: account.reservation() }
+        Self { starts_over: false, spills: Vec::new(), buffer: Vec::new(), groups, memory: account.reservation() }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.spills.is_empty() && self.buffer.is_empty()
+    pub fn starts_over(&self) -> bool {
+        self.starts_over
     }
 
     /// The last change to each key, in the order of a run.
-    pub fn entries(&self) -> Result<Merge<'_>> {
-        let mut cursors: Vec<Box<dyn Cursor>> = self.spills.iter().map(Spill::cursor).collect::<Result<_>>()?;
-        cursors.push(Box::new(Sorted::new(&self.buffer, self.groups)));
-        Ok(Merge::new(cursors))
-    }
-}
-
-struct Sorted<'a> {
-    buffer: &'a [u8],
-    /// Each change's key group, place and the start of its key, in order.
-    order: Vec<(u32, u32, [u64; 2])>,
-    next: usize,
-}
-
-impl<'a> Sorted<'a> {
-    fn new(buffer: &'a [u8], groups: u32) -> Self {
-        let (mut order, mut place) = (Vec::new(), 0);
-        while place < buffer.len() {
-            let (change, key, value) = change_at(buffer, place as u32);
-            if change != Change::Withdrawn as u8 {
-                let group = StoredKey::parse(key).map_or(0, |stored| key_group(stored.key, groups));
-                order.push((group, place as u32, first_words(key)));
-            }
-            place += HEADER + key.len() + value.len();
+    pub fn entries(&self) -> Result<Box<dyn Cursor + '_>> {
+        let buffered: Box<dyn Cursor> = Box::new(Sorted::new(&self.buffer, self.groups));
+        if self.spills.is_empty() {
+            return Ok(buffered);
         }
-        // Most keys differ in their first bytes, which spares a cache miss. One key's changes stay in order.
-        let whole = |place| (change_at(buffer, place).1, place);
-        order.sort_unstable_by(|a, b| (a.0, a.2).cmp(&(b.0, b.2)).then_with(|| whole(a.1).cmp(&whole(b.1))));
-        Self { buffer, order, next: 0 }
-    }
-}
-
-fn first_words(key: &[u8]) -> [u64; 2] {
-    let mut bytes = [[0; 8]; 2];
-    let length = key.len().min(size_of_val(&bytes));
-    bytes.as_flattened_mut()[..length].copy_from_slice(&key[..length]);
-    bytes.map(u64::from_be_bytes)
-}
-
-#[inline]
-fn change_at(buffer: &[u8], place: u32) -> (u8, &[u8], &[u8]) {
-    let (header, rest) = buffer[place as usize..].split_at(HEADER);
-    let length = |at: usize| u32::from_le_bytes([header[at], header[at + 1], header[at + 2], header[at + 3]]) as usize;
-    let (key, rest) = rest.split_at(length(1));
-    (header[0], key, &rest[..length(5)])
-}
-
-impl Cursor for Sorted<'_> {
-    fn advance(&mut self) -> Result<bool> {
-        while let Some(&(_, place, _)) = self.order.get(self.next) {
-            let (first, key, _) = change_at(self.buffer, place);
-            let changes = self.order[self.next..].iter().map(|it| change_at(self.buffer, it.1));
-            let (count, last) = changes.take_while(|it| it.1 == key).fold((0, first), |(n, _), it| (n + 1, it.0));
-            self.next += count;
-            // What came and went since the last checkpoint needs no mention.
-            if (first, last) != (Change::Insert as u8, Change::Delete as u8) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
-    fn entry(&self) -> Entry<'_> {
-        let (group, place, _) = self.order[self.next - 1];
-        let (change, key, value) = change_at(self.buffer, place);
-        Entry { group, key, value: (change != Change::Delete as u8).then_some(value) }
+        let spilled = Merge::new(self.spills.iter().map(Spill::cursor).collect::<Result<_>>()?);
+        Ok(Box::new(Merge::new(vec![Box::new(spilled), buffered])))
     }
 }
 
@@ -235,6 +195,7 @@ mod tests {
     use tidemill_budget::Budget;
 
     use super::*;
+    use crate::run::Entry;
     use crate::{BackendKind, Space, layout};
 
     #[test]
@@ -246,7 +207,10 @@ mod tests {
         for changes in [0, 10, 3_000, 120_000, 500] {
             for _ in 0..changes {
                 let (mut key, value) = (Vec::new(), vec![random.u8(..); random.usize(..40)]);
-                layout::start(&mut key, Space::Cell, &random.u16(..2000).to_le_bytes());
+                layout::start(&mut key, Space::Cell, &random.u16(..50).to_le_bytes());
+                // Keys that differ only late, or only in how many zeros they end with.
+                key.resize(key.len() + random.usize(..30), 0);
+                key.extend(random.bool().then_some(1));
                 let change = match random.bool() {
                     true => state.insert(key.clone(), value.clone()).map_or(Change::Insert, |_| Change::Put),
                     false => (state.remove(&key), Change::Delete).1,
