@@ -3,6 +3,7 @@
 mod everything;
 mod fraud;
 mod large;
+mod partials;
 
 use std::ops::Range;
 use std::time::Duration;

@@ -55,6 +55,8 @@ pub struct KeyedRestore {
     /// The runs of each former subtask that may hold some of this one's keys, and the groups to read from them.
     pub stacks: Vec<Vec<Run>>,
     pub groups: Range<u32>,
+    /// Of all former senders. The same groups are read from them.
+    pub partials: Vec<Run>,
     pub sequence: u64,
     /// Whether the one stack is this subtask's state as it stands, so that later checkpoints can build on it.
     pub unchanged: bool,
@@ -192,6 +194,7 @@ impl Assignment {
         KeyedRestore {
             stacks: overlapping.map(|(_, part)| part.runs.clone()).collect(),
             groups: wanted,
+            partials: parts.iter().flat_map(|part| part.partials.clone()).collect(),
             sequence: parts.iter().map(|part| part.sequence).max().unwrap_or(0),
             unchanged: stay && !regrouped && parts.len() == place.parallelism as usize,
         }

@@ -63,6 +63,9 @@ pub struct Part {
     /// Keyed state, oldest first.
     #[serde(skip_serializing_if = "is_default")]
     pub runs: Vec<Run>,
+    /// What the combiners before a window held for it. They are of any key group, whichever subtask lists them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub partials: Vec<Run>,
     /// The last number that was given to a row or a list element.
     #[serde(skip_serializing_if = "is_default")]
     pub sequence: u64,
@@ -95,7 +98,7 @@ pub struct SplitState {
 /// What a task answers a checkpoint with, once its files are durable.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TaskSnapshot {
-    /// By operator.
+    /// By operator: those of its chain, and the windows for which it holds partials.
     pub parts: BTreeMap<usize, Part>,
     /// A file that is being written for a later checkpoint, and must not be taken for litter.
     pub reserved: Option<String>,
@@ -112,7 +115,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 impl Part {
     pub fn files(&self) -> impl Iterator<Item = &Run> {
-        self.runs.iter().chain(&self.lists).chain(&self.held)
+        self.runs.iter().chain(&self.partials).chain(&self.lists).chain(&self.held)
     }
 }
 
@@ -129,12 +132,20 @@ impl OperatorState {
             let (name, kind) = (operator.name.clone(), operator.kind.clone());
             states.push(id.map(|id| Self { id, name, kind, earlier, subtasks: Vec::new() }));
         }
-        for (subtask, snapshot) in tasks {
+        let tasks = Vec::from_iter(tasks);
+        for &(subtask, snapshot) in &tasks {
             let vertex = &graph.vertices[subtask.vertex];
             for &operator in &vertex.operators {
                 let Some(state) = &mut states[operator] else { continue };
                 state.subtasks.resize_with(vertex.parallelism as usize, Part::default);
                 state.subtasks[subtask.index as usize] = snapshot.parts.get(&operator).cloned().unwrap_or_default();
+            }
+        }
+        for (sender, snapshot) in tasks {
+            for (&window, part) in snapshot.parts.iter().filter(|(_, part)| !part.partials.is_empty()) {
+                let Some(Some(Self { subtasks, .. })) = states.get_mut(window) else { continue };
+                let place = sender.index as usize % subtasks.len();
+                subtasks[place].partials.extend_from_slice(&part.partials);
             }
         }
         states.into_iter().flatten().collect()

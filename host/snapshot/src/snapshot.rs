@@ -119,6 +119,9 @@ impl Snapshot {
         };
         for part in metadata.operators.iter_mut().flat_map(|operator| &mut operator.subtasks) {
             part.runs = copy(&part.runs)?.into_iter().collect();
+            for run in std::mem::take(&mut part.partials) {
+                part.partials.extend(copy(&[run])?);
+            }
             part.lists = copy(part.lists.as_slice())?;
             for run in &part.held {
                 to.write(&run.name, files.read(&run.name)?.into())?;

@@ -168,7 +168,7 @@ pub(crate) fn timer(stored: &mut Vec<u8>, space: Space, time: i64, key: &[u8], s
     scope.write(stored);
 }
 
-fn append_key(stored: &mut Vec<u8>, key: &[u8]) {
+pub(crate) fn append_key(stored: &mut Vec<u8>, key: &[u8]) {
     stored.extend_from_slice(&(key.len() as u16).to_be_bytes());
     stored.extend_from_slice(key);
 }

@@ -5,7 +5,7 @@ use tidemill_graph::plan::{Assigner, Codec, Contents, Kind, State, StateKind, St
 use tidemill_snapshot::{OperatorState, Part, read_runs};
 use tidemill_state::layout::{self, CellValue, Item, StoredKey};
 use tidemill_state::run::Cursor;
-use tidemill_state::{Scope, Space, Window};
+use tidemill_state::{Partial, Scope, Space, Window};
 use tidemill_storage::Folder;
 
 /// A declared state, or something that the host keeps for the operator.
@@ -13,6 +13,7 @@ use tidemill_storage::Folder;
 pub enum Place {
     Declared(u8),
     Aggregate,
+    Partial,
     Rows { port: u8 },
     Sessions,
     Count,
@@ -53,7 +54,11 @@ pub fn places(kind: &Kind) -> Vec<Described<'_>> {
         }
         Kind::Window(window) => {
             let mut places = match &window.contents {
-                Contents::Aggregate(it) => vec![own(Place::Aggregate, "aggregate", Some((it.codec, &it.value)))],
+                Contents::Aggregate(it) => {
+                    let stored = Some((it.codec, &it.value));
+                    let partials = it.any_order.then(|| own(Place::Partial, "partial", stored));
+                    [own(Place::Aggregate, "aggregate", stored)].into_iter().chain(partials).collect()
+                }
                 Contents::Rows(stored) => vec![rows(0, "row", stored)],
                 Contents::Join(sides) => joined(sides).collect(),
             };
@@ -112,6 +117,16 @@ pub fn each(
         let element = elements.entry();
         let state = u8::try_from(element.group).with_context(foreign)?;
         visit(Place::Declared(state), Entry { value: element.value.unwrap_or_default(), ..Entry::default() })?;
+    }
+
+    for run in &part.partials {
+        let mut packs = read_runs(files, std::slice::from_ref(run), 0..u32::MAX)?;
+        while packs.advance()? {
+            for Partial { key, time, value } in Partial::all_of(packs.entry()).with_context(foreign)? {
+                let time = Some(time).filter(|&time| time != i64::MIN);
+                visit(Place::Partial, Entry { key: Some(key), time, value, ..Entry::default() })?;
+            }
+        }
     }
 
     let mut keyed = read_runs(files, &part.runs, 0..u32::MAX)?;

@@ -116,6 +116,10 @@ impl Call<'_> {
                 }
                 _ => return Err(Error::malformed("it reported an operator's state that was not asked for")),
             },
+            Entry::Partial { output, partial } => match (&mut self.lists, self.outputs.iter().nth(output)) {
+                (Some(lists), Some(to)) if to.combine => lists.add_partial(to.operator, partial)?,
+                _ => return Err(Error::malformed("it reported a partial aggregate that was not asked for")),
+            },
             Entry::Ready => self.reply.broadcast_loaded = true,
         }
         Ok(())

@@ -43,6 +43,7 @@ pub(crate) struct Chain {
     pub(crate) live_bytes: u64,
     pub(crate) bytes_sent: u64,
     frame: Vec<u8>,
+    key_groups: u32,
     account: Account,
     buffers: Reservation,
     mailbox: Arc<Mailbox>,
@@ -75,6 +76,7 @@ impl Chain {
             live_bytes: 0,
             bytes_sent: 0,
             frame: Vec::new(),
+            key_groups: task.exchange.graph().max_parallelism,
             buffers: buffers.reservation(),
             account: buffers,
             mailbox,
@@ -90,7 +92,7 @@ impl Chain {
 
     /// Tells the guest of a checkpoint, and returns its operators' lists.
     pub(crate) fn checkpoint(&mut self, number: u64) -> Result<Lists> {
-        let mut lists = Lists::new(&self.account);
+        let mut lists = Lists::new(self.key_groups, &self.account);
         self.steps.checkpoint(number);
         self.call_for(&mut NoState, Some(&mut lists)).map(|_| lists)
     }

@@ -1,6 +1,7 @@
 //! Reads a report frame: see "Reports" in docs/writing-an-sdk.md.
 
 use tidemill_frame::{Blobs, Column};
+use tidemill_state::Partial;
 use tidemill_state::layout::CellValue;
 
 use super::Domain;
@@ -35,6 +36,10 @@ pub(crate) enum Entry<'a> {
         element: &'a [u8],
     },
     Ready,
+    Partial {
+        output: usize,
+        partial: Partial<'a>,
+    },
 }
 
 pub(crate) enum Change<'a> {
@@ -84,6 +89,7 @@ pub(super) fn read<'a>(frame: &'a [u8], mut apply: impl FnMut(Entry<'a>) -> Resu
             (11, _) => Entry::Reject { record: cell, field: key, reason: value },
             (12, state) => Entry::State { operator: cell as usize, state, element: value },
             (13, _) => Entry::Ready,
+            (14, _) => Entry::Partial { output: cell as usize, partial: Partial { key, time, value } },
             (op, port) => return Err(Error::malformed(&format!("no report has op {op} and port {port}"))),
         })?;
     }

@@ -1,4 +1,4 @@
-//! Operator and broadcast state, which the guest hands over whole at each checkpoint.
+//! Operator and broadcast state and a combiner's partials, which the guest hands over whole at each checkpoint.
 
 use std::collections::BTreeMap;
 
@@ -6,14 +6,20 @@ use tidemill_budget::{Account, Reservation};
 use tidemill_frame::BlobsBuf;
 use tidemill_snapshot::read_runs;
 use tidemill_state::run::{Cursor, Entry};
+use tidemill_state::{MAX_KEY_BYTES, Partial, Partials};
 
 use crate::Task;
 use crate::chain::{Chain, NoState};
 use crate::error::Result;
+use crate::exchange::key_too_long;
 
 #[derive(Debug)]
 pub(crate) struct Lists {
     pub(super) operators: BTreeMap<usize, States>,
+    /// By the window that they are meant for.
+    pub(super) partials: BTreeMap<usize, Partials>,
+    groups: u32,
+    account: Account,
     memory: Reservation,
 }
 
@@ -21,8 +27,16 @@ pub(crate) struct Lists {
 pub(super) type States = BTreeMap<u8, BlobsBuf>;
 
 impl Lists {
-    pub(crate) fn new(account: &Account) -> Self {
-        Self { operators: BTreeMap::new(), memory: account.reservation() }
+    pub(crate) fn new(groups: u32, account: &Account) -> Self {
+        let (operators, partials) = Default::default();
+        Self { operators, partials, groups, account: account.clone(), memory: account.reservation() }
+    }
+
+    pub(crate) fn add_partial(&mut self, window: usize, partial: Partial<'_>) -> Result<()> {
+        if partial.key.len() > MAX_KEY_BYTES {
+            return Err(key_too_long(partial.key));
+        }
+        Ok(self.partials.entry(window).or_insert_with(|| Partials::new(self.groups, &self.account)).add(partial)?)
     }
 
     pub(crate) fn add(&mut self, operator: usize, state: u8, element: &[u8]) -> Result<()> {

@@ -51,13 +51,15 @@ impl<'a> Checkpoints<'a> {
     ) -> Result<()> {
         let began = Instant::now();
         self.taken = order.number;
+        let mut partials = BTreeMap::new();
         let lists = match &self.end {
             Some((_, lists)) => lists.clone(),
             None => {
-                let lists = Arc::new(chain.checkpoint(order.number)?);
+                let mut lists = chain.checkpoint(order.number)?;
+                partials = std::mem::take(&mut lists.partials);
                 chain.flush()?;
                 chain.outputs.barrier(order)?;
-                lists
+                Arc::new(lists)
             }
         };
 
@@ -82,7 +84,7 @@ impl<'a> Checkpoints<'a> {
             Some(uploader) => uploader,
             None => self.uploader.insert(Uploader::start(self.task)?),
         };
-        uploader.send(Upload { order: order.clone(), snapshot, changes, lists });
+        uploader.send(Upload { order: order.clone(), snapshot, changes, partials, lists });
         Ok(())
     }
 

@@ -1,11 +1,11 @@
 //! The thread that writes a task's snapshots to storage, in order.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
 use tidemill_snapshot::{Run, RunStack, TaskSnapshot, write_run};
-use tidemill_state::Delta;
+use tidemill_state::{Delta, Partials};
 use tidemill_storage::{Folder, Storage};
 
 use super::lists::{Elements, Lists};
@@ -18,6 +18,8 @@ pub(super) struct Upload {
     pub(super) snapshot: TaskSnapshot,
     /// To the keyed state of the chain's head.
     pub(super) changes: Option<Delta>,
+    /// By the window that they are meant for.
+    pub(super) partials: BTreeMap<usize, Partials>,
     pub(super) lists: Arc<Lists>,
 }
 
@@ -64,7 +66,7 @@ impl Uploader {
 }
 
 impl Writer {
-    fn write(&mut self, Upload { order, mut snapshot, changes, lists }: Upload) -> Result<TaskSnapshot> {
+    fn write(&mut self, Upload { order, mut snapshot, changes, partials, lists }: Upload) -> Result<TaskSnapshot> {
         let mut alone;
         let (folder, stack) = match (&mut self.shared, &order.savepoint) {
             (Some((folder, stack)), _) => (folder.clone(), stack),
@@ -81,6 +83,11 @@ impl Writer {
             stack.tidy(order.number)?;
             snapshot.parts.entry(self.head).or_default().runs = stack.runs().to_vec();
             snapshot.reserved = stack.reserved();
+        }
+        for (window, partials) in partials {
+            let run = write_run(&folder, Run::new_name(order.number), &mut partials.entries(), false)?;
+            snapshot.uploaded_bytes += run.as_ref().map_or(0, |run| run.summary.bytes);
+            snapshot.parts.entry(window).or_default().partials.extend(run);
         }
 
         let mut written = HashMap::new();

@@ -16,7 +16,7 @@ use tidemill_network::Network;
 use tidemill_protocol::{Attempt, Placement};
 
 pub(crate) use intake::Intake;
-pub(crate) use router::Router;
+pub(crate) use router::{Router, key_too_long};
 
 use crate::CheckpointOrder;
 use gate::{BATCHES_A_CHANNEL, Gate};

@@ -196,7 +196,7 @@ impl Router {
 }
 
 #[cold]
-fn key_too_long(key: &[u8]) -> Error {
+pub(crate) fn key_too_long(key: &[u8]) -> Error {
     let length = key.len();
     Error::failed(format!("a key takes {length} bytes, and the limit is {MAX_KEY_BYTES}. Key by a hash of it instead"))
 }

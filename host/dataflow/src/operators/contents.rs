@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use tidemill_graph::plan;
+use tidemill_state::layout::CellValue;
 use tidemill_state::{Page, PageLimit, RowCursor, Rows, Store, Window};
 
 use super::Record;
@@ -15,6 +16,9 @@ use crate::error::Result;
 /// A join pairs a page of each side at a time, which bounds the steps of one call.
 const LEFT_PAGE: PageLimit = PageLimit(32);
 const RIGHT_PAGE: PageLimit = PageLimit(256);
+
+/// No window has these bounds.
+const NO_WINDOW: Window = Window { start: i64::MAX, end: i64::MIN };
 
 pub(super) struct Contents {
     kind: Kind,
@@ -94,6 +98,20 @@ impl Contents {
             self.aggregates.table.remove(&mut self.keyed.store, later)?;
         }
         Ok(())
+    }
+
+    /// Merges an aggregate in its stored form into the pane's. Returns whether the pane is new.
+    pub(super) fn add_stored(&mut self, chain: &mut Chain, pane: Pane<'_>, value: &[u8]) -> Result<bool> {
+        let (cell, new) = self.cell(chain, pane.key, pane.id)?;
+        let value = CellValue { state: 0, written: i64::MIN, value };
+        if new {
+            chain.steps.load(cell, value);
+        } else {
+            let (spare, _) = self.cell(chain, pane.key, NO_WINDOW)?;
+            chain.steps.load(spare, value);
+            self.merge(chain, pane.key, pane.id, NO_WINDOW)?;
+        }
+        Ok(new)
     }
 
     /// Emits the pane's result. With `discard`, then forgets the pane and its rows at those positions.

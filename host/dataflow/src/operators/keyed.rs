@@ -4,7 +4,7 @@ use tidemill_budget::{Account, Reservation};
 use tidemill_snapshot::{OperatorRestore, Part, read_runs};
 use tidemill_state::layout::StoredKey;
 use tidemill_state::run::Cursor;
-use tidemill_state::{BackendOptions, Delta, Journal, Scope, Store, key_group, subtask_of};
+use tidemill_state::{BackendOptions, Delta, Journal, Partial, Scope, Store, key_group, subtask_of};
 
 use super::Head;
 use crate::Task;
@@ -97,6 +97,7 @@ pub(crate) fn restore(task: &Task, chain: &mut Chain, head: &mut impl Head) -> R
 
     let watermark = operator.watermark.unwrap_or(i64::MIN);
     head.resume(chain, watermark, operator)?;
+    let is_ours = |key: &[u8]| subtask_of(key_group(key, groups), groups, parallelism) == task.subtask;
     let mut unaccounted = 0;
     for stack in &operator.keyed.stacks {
         let mut entries = read_runs(&files, stack, operator.keyed.groups.clone())?;
@@ -104,7 +105,7 @@ pub(crate) fn restore(task: &Task, chain: &mut Chain, head: &mut impl Head) -> R
             let entry = entries.entry();
             let (Some(value), parsed) = (entry.value, StoredKey::parse(entry.key)) else { continue };
             let parsed = parsed.ok_or_else(Restored::foreign)?;
-            if subtask_of(key_group(parsed.key, groups), groups, parallelism) == task.subtask {
+            if is_ours(parsed.key) {
                 head.restore(chain, Restored { stored_key: entry.key, parsed, value, operator })?;
             }
             unaccounted += entry.key.len() + value.len();
@@ -119,6 +120,21 @@ pub(crate) fn restore(task: &Task, chain: &mut Chain, head: &mut impl Head) -> R
     if let Some(state) = head.state().filter(|_| has_checkpoints) {
         state.start_journal();
     }
+    // These are changes, which no restored run has.
+    for run in &operator.keyed.partials {
+        let mut packs = read_runs(&files, std::slice::from_ref(run), operator.keyed.groups.clone())?;
+        while packs.advance()? {
+            task.control.0.check_cancelled()?;
+            let partials = Partial::all_of(packs.entry()).ok_or_else(Restored::foreign)?;
+            for partial in partials.into_iter().filter(|partial| is_ours(partial.key)) {
+                head.restore_partial(chain, partial)?;
+                if chain.steps.is_full() {
+                    head.run_steps(chain)?;
+                }
+            }
+        }
+    }
+    head.run_steps(chain)?;
     Ok(watermark)
 }
 

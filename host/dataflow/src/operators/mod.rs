@@ -12,9 +12,11 @@ mod sessions;
 mod tallies;
 mod windows;
 
+use std::ops::Range;
 use std::time::Instant;
 
 use tidemill_snapshot::OperatorRestore;
+use tidemill_state::Partial;
 
 pub(crate) use interval_join::IntervalJoin;
 pub(crate) use keyed::{restore, snapshot};
@@ -27,6 +29,9 @@ use crate::chain::{Chain, Emitted, NoState};
 use crate::error::Result;
 use crate::exchange::Records;
 use keyed::{KeyedState, Restored};
+
+/// Few enough that what is fetched for the first is still at hand after the last, its address included.
+const PREFETCHED_RECORDS: usize = 128;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Record<'a> {
@@ -42,7 +47,7 @@ pub(crate) trait Head {
     fn record(&mut self, chain: &mut Chain, record: Record<'_>) -> Result<()>;
 
     /// Readies the processor's cache for these records, by whose end the watermark is at most `watermark`.
-    fn prefetch(&self, _records: &Records, _watermark: i64) {}
+    fn prefetch(&self, _records: &Records, _places: Range<usize>, _watermark: i64) {}
 
     /// The watermark has risen. `MAX` is the end of event time.
     fn advance(&mut self, chain: &mut Chain, watermark: i64) -> Result<()> {
@@ -80,7 +85,7 @@ pub(crate) trait Head {
         false
     }
 
-    /// Without it, the next four methods are never called.
+    /// Without it, nothing is saved or restored.
     fn state(&mut self) -> Option<&mut KeyedState> {
         None
     }
@@ -104,6 +109,11 @@ pub(crate) trait Head {
         Err(Restored::foreign())
     }
 
+    /// Takes what a combiner held at the snapshot, as if that had sent it.
+    fn restore_partial(&mut self, _chain: &mut Chain, _partial: Partial<'_>) -> Result<()> {
+        Err(Restored::foreign())
+    }
+
     /// Raises `watermark` before each record, up to `ceiling`, so that batching never changes a result.
     fn records(
         &mut self,
@@ -113,11 +123,13 @@ pub(crate) trait Head {
         watermark: &mut i64,
         ceiling: i64,
     ) -> Result<()> {
-        let last = records.len().checked_sub(1).map_or(i64::MIN, |last| records.watermarks.view().at(last));
-        self.prefetch(records, last.min(ceiling));
         let mut keys = records.keys.view().iter();
         let times = records.timestamps.view().iter().zip(records.watermarks.view().iter());
-        for (value, (timestamp, before)) in records.values.view().iter().zip(times) {
+        for (place, (value, (timestamp, before))) in records.values.view().iter().zip(times).enumerate() {
+            if place.is_multiple_of(PREFETCHED_RECORDS) {
+                let end = records.len().min(place + PREFETCHED_RECORDS);
+                self.prefetch(records, place..end, records.watermarks.view().at(end - 1).min(ceiling));
+            }
             if before.min(ceiling) > *watermark {
                 *watermark = before.min(ceiling);
                 self.advance(chain, *watermark)?;
@@ -129,6 +141,12 @@ pub(crate) trait Head {
         }
         Ok(())
     }
+}
+
+/// A broadcast input has none.
+fn keys_at(records: &Records, places: Range<usize>) -> impl Iterator<Item = &[u8]> {
+    let keys = records.keys.view();
+    (places.start..places.end.min(keys.len())).map(move |place| keys.at(place))
 }
 
 /// A function without keys.

@@ -11,7 +11,7 @@ use tidemill_state::{Elements, Expiry, PageLimit, Range, Space, Timers};
 use super::cells::Cells;
 use super::expiry::{Sweeps, Times};
 use super::keyed::{KeyedState, Restored};
-use super::{Head, Record};
+use super::{Head, Record, keys_at};
 use crate::Task;
 use crate::chain::{self, Access, Advance, Chain, Change, Domain};
 use crate::error::{Error, Result};
@@ -147,9 +147,9 @@ impl Head for Process {
         Ok(())
     }
 
-    fn prefetch(&self, records: &Records, watermark: i64) {
-        let due = self.timers[Domain::Event as usize].due(watermark).take(records.len());
-        self.cells.table.prefetch(records.keys.view().iter().map(|key| (key, ())).chain(due));
+    fn prefetch(&self, records: &Records, places: std::ops::Range<usize>, watermark: i64) {
+        let due = self.timers[Domain::Event as usize].due(watermark).take(places.len());
+        self.cells.table.prefetch(keys_at(records, places).map(|key| (key, ())).chain(due));
     }
 
     #[inline]

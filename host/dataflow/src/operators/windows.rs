@@ -3,14 +3,14 @@
 use tidemill_graph::plan::{self, Assigner};
 use tidemill_snapshot::OperatorRestore;
 use tidemill_state::layout::Item;
-use tidemill_state::{Space, Timer, Timers, Window};
+use tidemill_state::{Partial, Space, Timer, Timers, Window};
 
 use super::assigner::{Grid, times};
 use super::contents::{Contents, Pane};
 use super::keyed::{KeyedState, Restored};
 use super::sessions::{Session, Sessions};
 use super::tallies::Tallies;
-use super::{Head, LateRows, Record};
+use super::{Head, LateRows, Record, keys_at};
 use crate::Task;
 use crate::chain::{Chain, NoState};
 use crate::error::Result;
@@ -268,11 +268,11 @@ impl Head for Windows {
         Ok(())
     }
 
-    fn prefetch(&self, records: &Records, _: i64) {
-        let (keys, cells) = (records.keys.view().iter(), &self.contents.aggregates.table);
+    fn prefetch(&self, records: &Records, places: std::ops::Range<usize>, _: i64) {
+        let (keys, cells) = (keys_at(records, places.clone()), &self.contents.aggregates.table);
         match self.shape {
             Shape::Time(grid) => {
-                let rows = keys.zip(records.timestamps.view().iter());
+                let rows = keys.zip(places.map(|place| records.timestamps.view().at(place)));
                 cells.prefetch(rows.filter_map(|(key, time)| Some((key, grid.windows(time).next()?))));
             }
             Shape::EndOfInput => cells.prefetch(keys.map(|key| (key, ALL_TIME))),
@@ -341,5 +341,19 @@ impl Head for Windows {
             Item::Timer { time, scope, .. } => self.set_timer(time, key, Restored::scope(scope)?),
             Item::Element { .. } => Err(Restored::foreign()),
         }
+    }
+
+    /// Its window was not due under its sender's watermark, and ours was no higher.
+    fn restore_partial(&mut self, chain: &mut Chain, Partial { key, time, value }: Partial<'_>) -> Result<()> {
+        let (window, timer) = match self.shape {
+            Shape::Time(grid) => grid.windows(time).next().map(|window| (window, self.time.next_timer(window))),
+            Shape::EndOfInput => Some((ALL_TIME, i64::MAX)),
+            Shape::Count(_) | Shape::Session { .. } => None,
+        }
+        .ok_or_else(Restored::foreign)?;
+        if self.contents.add_stored(chain, Pane::fixed(key, window), value)? {
+            self.set_timer(timer, key, window)?;
+        }
+        Ok(())
     }
 }

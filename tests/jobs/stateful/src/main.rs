@@ -1,8 +1,9 @@
-//! Jobs for the tests of state and upgrades. `../python` and `../ts` hold the same ones.
+//! Jobs for the tests of state and upgrades. `../python` and `../ts` hold the same ones, except for `counts`.
 //!
 //! Most read the numbers below `--count`, each with itself as its time. With `--pause-at`, each split stops before that
 //! number, says "paused" on standard error and waits for ever, so that a test can stop the job at a known place.
 
+mod counts;
 mod everything;
 mod large;
 mod lifetimes;
@@ -87,6 +88,7 @@ fn main(env: &Env, args: Args) -> Result<(), String> {
     match args.scenario.as_str() {
         "everything" => everything::describe(env, &numbers(), &args),
         "upgrade" => upgrade::describe(&numbers(), &args),
+        "counts" => counts::describe(&numbers()),
         "large" => large::describe(&numbers(), &args),
         "ttl" => lifetimes::ttl(&numbers(), &args),
         "fleeting" => lifetimes::fleeting(env, &args),

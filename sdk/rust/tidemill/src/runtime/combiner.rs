@@ -8,7 +8,8 @@ use std::rc::Rc;
 use super::live_bytes;
 use super::output::{Flush, Inlet, Output};
 use super::partials::{KEY_PADDING, Lookup, Partials};
-use crate::codec::{flight, key};
+use super::report::{self, Entry};
+use crate::codec::{flight, key, stored};
 use crate::graph::KeyOf;
 use crate::operators::aggregate::Fold;
 use crate::{Key, Record};
@@ -63,6 +64,7 @@ pub struct Combiner<T, K, F: Fold<T>> {
     spare: Option<Partials<F::Value>>,
     entries: usize,
     bytes: isize,
+    rows_since_checkpoint: usize,
 }
 
 /// The latest rows, which share a window and have yet to be added.
@@ -98,6 +100,7 @@ impl<T: Record, K: Key, F: Fold<T>> Combiner<T, K, F> {
             spare: None,
             entries: 0,
             bytes: 0,
+            rows_since_checkpoint: 0,
         })
     }
 
@@ -149,12 +152,28 @@ impl<T: Record, K: Key, F: Fold<T>> Combiner<T, K, F> {
         *bytes += growth;
         self.bytes += growth;
         self.entries += partials.len() - entries_before;
+        self.rows_since_checkpoint = self.rows_since_checkpoint.saturating_add(rows.len());
         rows.clear();
         keys.clear();
         lookups.clear();
         *full_at = live_bytes().saturating_add(GROUP_BYTES);
         if self.entries.max(self.bytes.max(0) as usize / BYTES_PER_ENTRY) >= self.limits.entries {
             self.send_due_at(i64::MAX);
+        }
+    }
+
+    /// A copy costs far less than sending the partials, having the receiver save them, and starting again from none.
+    /// But it is made at every checkpoint, so it must be paid for by as many rows, and be worth a file of its own.
+    fn checkpoint(&mut self) {
+        self.send_due_at(self.output.clock.get());
+        if !(self.output.batch_records..=std::mem::take(&mut self.rows_since_checkpoint)).contains(&self.entries) {
+            return self.send_due_at(i64::MAX);
+        }
+        for Held { time, partials, .. } in self.windows.values() {
+            partials.each(|key, partial| {
+                let key = |bytes: &mut Vec<u8>| bytes.extend_from_slice(key);
+                report::add_pair(Entry::Partial, 0, self.output.place, *time, key, |it| stored::encode(partial, it));
+            });
         }
     }
 
@@ -190,5 +209,9 @@ impl<T: Record, K: Key, F: Fold<T>> Flush for RefCell<Combiner<T, K, F>> {
 
     fn drain(&self) {
         self.borrow_mut().send_due_at(i64::MAX);
+    }
+
+    fn checkpoint(&self) {
+        self.borrow_mut().checkpoint();
     }
 }

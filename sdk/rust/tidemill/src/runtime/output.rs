@@ -25,6 +25,9 @@ pub trait Flush {
 
     /// Gives up whatever is held from one call to the next.
     fn drain(&self) {}
+
+    /// Gives that up, or reports a copy of it.
+    fn checkpoint(&self) {}
 }
 
 impl<T: Clone + 'static> Outlet<T> {
@@ -59,9 +62,9 @@ impl<T: Clone> Inlet<T> for Both<T> {
 /// The frame being filled for one of the task's outputs.
 #[derive(Default)]
 pub struct Output {
-    place: u32,
+    pub place: u32,
     pub clock: Clock,
-    batch_records: usize,
+    pub batch_records: usize,
     values: BlobsBuffer,
     times: Times,
     watermarks: Times,

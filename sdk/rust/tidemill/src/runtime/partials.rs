@@ -121,10 +121,15 @@ impl<A> Partials<A> {
     /// Gives up each key and value.
     pub fn drain(&mut self, mut take: impl FnMut(&[u8], A)) {
         for (stamp, value) in self.slots.iter_mut().filter_map(Option::take) {
-            let inline = (u128::from(stamp.1.get()) << 64 | u128::from(stamp.0)).to_le_bytes();
-            take(if stamp.is_long() { stamp.long_key(&self.long_keys) } else { &inline[..inline[15].into()] }, value);
+            stamp.with_key(&self.long_keys, |key| take(key, value));
         }
         (self.len, self.long_keys) = (0, Vec::new());
+    }
+
+    pub fn each(&self, mut visit: impl FnMut(&[u8], &A)) {
+        for (stamp, value) in self.slots.iter().flatten() {
+            stamp.with_key(&self.long_keys, |key| visit(key, value));
+        }
     }
 }
 
@@ -132,6 +137,12 @@ impl Stamp {
     #[inline]
     fn is_long(self) -> bool {
         self.1.get() >= LONG
+    }
+
+    #[inline]
+    fn with_key(self, long_keys: &[u8], take: impl FnOnce(&[u8])) {
+        let inline = (u128::from(self.1.get()) << 64 | u128::from(self.0)).to_le_bytes();
+        take(if self.is_long() { self.long_key(long_keys) } else { &inline[..inline[15].into()] });
     }
 
     fn long_key(self, long_keys: &[u8]) -> &[u8] {

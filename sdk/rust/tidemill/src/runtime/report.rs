@@ -21,6 +21,7 @@ pub enum Entry {
     Reject = 11,
     State = 12,
     Ready = 13,
+    Partial = 14,
 }
 
 #[derive(Default)]

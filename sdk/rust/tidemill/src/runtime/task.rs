@@ -117,9 +117,15 @@ impl Task {
                 op::RESTORE => run_as(step.cell, || {
                     self.operators[&step.cell].borrow_mut().restore(step.port, input.saved(step.value));
                 }),
-                op::CHECKPOINT => self.tell_all_and_drain(|operator| operator.checkpoint(step.time as u64)),
+                op::CHECKPOINT => {
+                    self.tell_all(|operator| operator.checkpoint(step.time as u64));
+                    self.outputs.iter().for_each(|output| output.checkpoint());
+                }
                 op::COMMIT => self.tell_all(|operator| operator.commit(step.time as u64)),
-                op::END => self.tell_all_and_drain(|operator| operator.end()),
+                op::END => {
+                    self.tell_all(|operator| operator.end());
+                    self.outputs.iter().for_each(|output| output.drain());
+                }
                 _ => super::unexpected(step),
             }
         }
@@ -130,10 +136,5 @@ impl Task {
         for (&id, operator) in &self.operators {
             run_as(id, || tell(&mut *operator.borrow_mut()));
         }
-    }
-
-    fn tell_all_and_drain(&self, tell: impl Fn(&mut dyn Operator)) {
-        self.tell_all(tell);
-        self.outputs.iter().for_each(|output| output.drain());
     }
 }
