@@ -127,6 +127,7 @@ fn wrong_cells_timers_and_reports_are_refused() {
         (report(RECORD, STATE, 0, 2, 0, b""), "not asked for"),
         (report(POLL, HIGHEST, 0, 1, 0, b""), "no such clock"),
         (report(POLL, REJECT, 0, 0, 0, b""), "that it was not given"),
+        (report(POLL, 14, 0, 0, 0, b""), "a partial aggregate that was not asked for"),
         (report(POLL, 200, 0, 0, 0, b""), "no report has op 200"),
         (format!("{RECORD} get 9 2 "), "cell that is not in use"),
         (format!("{RECORD} scan 0 0 1 {}", frame(&[])), "not declared to be"),

@@ -111,7 +111,7 @@ pub(crate) fn restore(task: &Task, chain: &mut Chain, head: &mut impl Head) -> R
             unaccounted += entry.key.len() + value.len();
             if chain.steps.is_full() || unaccounted >= 64 << 10 {
                 unaccounted = 0;
-                task.control.0.check_cancelled()?;
+                task.control.0.give_way()?;
                 head.run_steps(chain)?;
             }
         }
@@ -124,7 +124,7 @@ pub(crate) fn restore(task: &Task, chain: &mut Chain, head: &mut impl Head) -> R
     for run in &operator.keyed.partials {
         let mut packs = read_runs(&files, std::slice::from_ref(run), operator.keyed.groups.clone())?;
         while packs.advance()? {
-            task.control.0.check_cancelled()?;
+            task.control.0.give_way()?;
             let partials = Partial::all_of(packs.entry()).ok_or_else(Restored::foreign)?;
             for partial in partials.into_iter().filter(|partial| is_ours(partial.key)) {
                 head.restore_partial(chain, partial)?;
