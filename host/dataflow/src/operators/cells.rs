@@ -11,7 +11,8 @@ const CACHE_SHARE: usize = 8;
 /// Guesses for a guest that cannot tell what it holds. An interpreter's heap is several times its live values.
 const GUESSED_BYTES_A_CELL: usize = 512;
 const GUESSED_BYTES_A_BYTE_SENT: usize = 8;
-const CELLS_A_CALL: usize = 1024;
+/// Few enough that they stay in the processor's caches between being fetched ahead and being saved.
+const CELLS_A_CALL: usize = 256;
 const MAX_CELL_BYTES: usize = 64 << 20;
 
 pub(super) struct Cells<S> {

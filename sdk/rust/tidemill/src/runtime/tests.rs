@@ -177,7 +177,7 @@ fn an_aggregate_is_loaded_added_to_and_evicted() {
 }
 
 #[test]
-fn the_combiner_passes_on_rows_at_its_floor_and_is_emptied_by_a_checkpoint() {
+fn the_combiner_passes_on_rows_at_its_floor_and_if_small_is_emptied_by_a_checkpoint() {
     let subject = Subject::open(1, json!({"combine": true, "floor": 9}), |env| {
         env.from_iter([0_i64]).map(|number| number).key_by(|_| ()).window(Tumbling::of(Millis(10))).count();
     });
