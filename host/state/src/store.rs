@@ -49,17 +49,6 @@ impl Store {
         self.backend.footprint()
     }
 
-    pub fn is_known_to_be_empty(&self) -> bool {
-        self.backend.is_known_to_be_empty()
-    }
-
-    /// Has a store that spills, and the caches in front of it, make do with less memory.
-    pub fn shrink_to(&mut self, memory: usize) -> Result<()> {
-        self.spills_beyond = self.spills_beyond.and(Some(memory));
-        self.journal.iter_mut().for_each(|journal| journal.shrink_to(memory));
-        self.backend.shrink_to(memory)
-    }
-
     /// Adds an entry that is known not to be there, which lets a checkpoint forget it if it is soon deleted.
     pub fn insert(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         self.note(Change::Insert, key, value)?;
@@ -72,6 +61,17 @@ impl Store {
             self.note(Change::Put, key, value)?;
         }
         if to != Destination::Journal && self.spills_beyond.is_some() { self.backend.put(key, value) } else { Ok(()) }
+    }
+
+    pub fn is_known_to_be_empty(&self) -> bool {
+        self.backend.is_known_to_be_empty()
+    }
+
+    /// Has a store that spills, and the caches in front of it, make do with less memory.
+    pub fn shrink_to(&mut self, memory: usize) -> Result<()> {
+        self.spills_beyond = self.spills_beyond.and(Some(memory));
+        self.journal.iter_mut().for_each(|journal| journal.shrink_to(memory));
+        self.backend.shrink_to(memory)
     }
 
     /// Notes all that the backend holds, for a snapshot that has no earlier one to build on.

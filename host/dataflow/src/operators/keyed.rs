@@ -11,10 +11,6 @@ use crate::Task;
 use crate::chain::Chain;
 use crate::error::{Error, Result};
 
-/// Caches shrink while less than this part of the slot is free, down to this part of the size that they began with.
-const HEADROOM_SHARE: usize = 6;
-const LEAST_SHARE: usize = 8;
-
 pub(crate) struct KeyedState {
     pub(super) store: Store,
     operator: usize,
@@ -65,6 +61,9 @@ impl KeyedState {
 
     /// What the slot's guests will take cannot be known beforehand, and they never give it back. So caches give way.
     fn leave_headroom(&mut self, more: usize) -> Result<()> {
+        // Caches shrink while less than this part of the slot is free, down to this part of the size that they began with.
+        const HEADROOM_SHARE: usize = 6;
+        const LEAST_SHARE: usize = 8;
         let budget = self.account.budget();
         while let Some(memory) = self.store.spills_beyond().map(|memory| memory - memory / 4)
             && memory > self.options.memory / LEAST_SHARE

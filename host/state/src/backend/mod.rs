@@ -63,8 +63,6 @@ pub(crate) trait Backend: Send + Sync {
         deleted: &mut dyn FnMut(&[u8]) -> Result<()>,
     ) -> Result<()>;
 
-    fn footprint(&self) -> usize;
-
     /// False also if that would take long to find out.
     fn is_known_to_be_empty(&self) -> bool;
 
@@ -72,6 +70,8 @@ pub(crate) trait Backend: Send + Sync {
     fn shrink_to(&mut self, _memory: usize) -> Result<()> {
         Ok(())
     }
+
+    fn footprint(&self) -> usize;
 }
 
 pub(crate) fn open(options: &BackendOptions) -> Result<Box<dyn Backend>> {
