@@ -50,8 +50,13 @@ impl Log {
     }
 
     pub fn notice(&self, line: &str) {
-        tracing::info!(job = %self.job, "{}", line.escape_debug());
+        self.trace(line);
         self.append(LogStream::Notice, format!("{line}\n"));
+    }
+
+    /// For the JobManager's own log, in which a job's text must not pass for another line.
+    pub fn trace(&self, line: &str) {
+        tracing::info!(job = %self.job, "{}", line.replace(char::is_control, " "));
     }
 
     pub fn append(&self, stream: LogStream, text: String) {

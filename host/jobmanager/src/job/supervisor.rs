@@ -97,7 +97,7 @@ impl JobHandle {
             report.enter(JobStatus::Restarting, now_millis());
         }
         if let Some(shortage) = report.shortage.filter(|_| self.0.reports.borrow().shortage.is_none()) {
-            tracing::info!(job = %self.0.id, "{} is waiting: {shortage}", report.spec.name.escape_debug());
+            self.0.log.trace(&format!("{} is waiting: {shortage}", report.spec.name));
         }
         self.0.reports.send_replace(report);
     }
@@ -190,7 +190,7 @@ impl JobHandle {
             self.0.log.notice(&format!("warning: the end of {} could not be recorded: {error}", report.spec.name));
         }
         let cause = if let Outcome::Failed(cause) = &outcome { format!(": {cause}") } else { String::new() };
-        tracing::info!(job = %self.0.id, "{}", format!("{} is {}{cause}", report.spec.name, report.status.name()).escape_debug());
+        self.0.log.trace(&format!("{} is {}{cause}", report.spec.name, report.status.name()));
         self.0.reports.send_replace(report);
         self.0.manager.tidy_up().await;
     }
