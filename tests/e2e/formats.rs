@@ -1,36 +1,45 @@
 //! Parquet and Avro, against other implementations. `tests/setup/formats.sh` installs those.
 
+mod avro;
 mod parquet;
+mod registry;
 
+use std::ffi::OsString;
 use std::io::Write;
 use std::process::Command;
+
+use serde_json::Value;
 
 pub use self::parquet::parquet_lines;
 use crate::examples::Language;
 use crate::support::root;
 
+/// `None` if the setup script has not set it, and the test should then return. In CI that is a failure.
+fn installed(variable: &str) -> Option<OsString> {
+    let value = std::env::var_os(variable);
+    if value.is_none() {
+        assert!(std::env::var_os("CI").is_none(), "{variable} is not set. Source tests/setup/formats.sh");
+        // The harness would swallow eprintln.
+        std::io::stderr().write_all(b"skipping a test of formats: source tests/setup/formats.sh\n").unwrap();
+    }
+    value
+}
+
 /// A script in `tests/e2e/formats`.
-struct Peers(&'static str);
+struct Peers {
+    python: OsString,
+    script: &'static str,
+}
 
 impl Peers {
-    /// `None` if they are not installed, and the test should then return. In CI that is a failure.
     fn new(script: &'static str) -> Option<Self> {
-        if std::env::var_os("TIDEMILL_FORMATS_PYTHON").is_none() {
-            assert!(
-                std::env::var_os("CI").is_none(),
-                "TIDEMILL_FORMATS_PYTHON is not set. Source tests/setup/formats.sh"
-            );
-            // The harness would swallow eprintln.
-            std::io::stderr().write_all(b"skipping a test of formats: source tests/setup/formats.sh\n").unwrap();
-            return None;
-        }
-        Some(Self(script))
+        installed("TIDEMILL_FORMATS_PYTHON").map(|python| Self { python, script })
     }
 
     fn call(&self, function: &str) -> Command {
-        let mut python = Command::new(std::env::var_os("TIDEMILL_FORMATS_PYTHON").unwrap());
+        let mut python = Command::new(&self.python);
         python.env("PYTHONUTF8", "1").env("PYTHONPYCACHEPREFIX", env!("CARGO_TARGET_TMPDIR"));
-        python.arg(root().join("tests/e2e/formats").join(self.0)).arg(function);
+        python.arg(root().join("tests/e2e/formats").join(self.script)).arg(function);
         python
     }
 }
@@ -41,4 +50,8 @@ fn orders_job(language: Language) -> &'static str {
         Language::Python => "tests/jobs/formats/python",
         Language::TypeScript => "tests/jobs/formats/ts",
     }
+}
+
+fn json_lines(text: &str) -> Vec<Value> {
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }

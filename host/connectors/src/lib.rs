@@ -4,6 +4,7 @@
 //! `sink` sends them out. Only `store` knows where files live.
 
 mod api;
+mod avro;
 mod bad_record;
 mod decode;
 mod encode;

@@ -30,6 +30,7 @@ export { job } from "./api/job.js";
 export type { Env, Job } from "./api/job.js";
 export { Kafka } from "./api/kafka.js";
 export type {
+  AvroOptions,
   KafkaOptions,
   KafkaReadOptions,
   KafkaSink,

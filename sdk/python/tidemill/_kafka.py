@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias, TypeVar, cast, overload
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeAlias, TypedDict, TypeVar, Unpack, cast, overload
 
 from ._codecs.shapes import Shape
-from ._connectors import Readable, Writable
+from ._connectors import Decimals, Readable, Writable, decimals_plan
 from ._message import Message
+from ._retry import Retry
 from ._time import Duration, Time, span, to_millis
 
 if TYPE_CHECKING:
@@ -27,6 +28,25 @@ def _subscription(topics: Topics) -> dict[str, Any]:
     if topics.flags != re.compile(topics.pattern).flags:
         raise ValueError("a pattern for topics takes no flags. Write them inside it, as in (?i)")
     return {"pattern": topics.pattern}
+
+
+class AvroOptions(TypedDict, total=False):
+    subject: str | None
+    record_name: str | None
+    latest_schema: bool
+    decimals: Decimals | None
+    retry: Retry | None
+
+
+def _avro_plan(
+    subject: str | None = None,
+    record_name: str | None = None,
+    latest_schema: bool = False,
+    decimals: Decimals | None = None,
+    retry: Retry | None = None,
+) -> dict[str, Any]:
+    schema = {"subject": subject, "record-name": record_name, "latest-schema": latest_schema}
+    return {**schema, "decimals": decimals_plan(decimals), "retry": (retry or Retry())._plan()}
 
 
 class KafkaSource(Readable[T]):
@@ -108,7 +128,7 @@ def _expect_bytes(values: Sequence[Any], what: str) -> None:
 
 
 class KafkaTopic(KafkaSource[T], KafkaSink, Generic[T]):
-    """Values that need no type, to read or to write."""
+    """Values to read or to write."""
 
     def __init__(self, cluster: dict[str, Any], topics: Topics, form: dict[str, Any], hint: Any) -> None:
         KafkaSource.__init__(self, cluster, topics, form, hint)
@@ -132,11 +152,13 @@ class Kafka:
         *,
         connection: str | None = None,
         properties: Mapping[str, str | int | bool] | None = None,
+        schema_registry: str | None = None,
     ) -> None:
         given = (properties or {}).items()
         self._cluster = {
             "brokers": brokers if brokers is None or isinstance(brokers, str) else ",".join(brokers),
             "connection": connection,
+            "schema-registry": schema_registry,
             "properties": {name: str(it).lower() if isinstance(it, bool) else str(it) for name, it in given},
         }
 
@@ -160,6 +182,21 @@ class Kafka:
     def csv(self, topics: Topics, type: Any = None, *, delimiter: str | None = None) -> Any:
         """Each value is one row of CSV, with the record's fields in order."""
         return self._connector(topics, {"csv": {"delimiter": delimiter}}, type)
+
+    @overload
+    def avro(self, topics: Topics, type: "TypeForm[T]", **options: Unpack[AvroOptions]) -> KafkaTopic[T]: ...
+    @overload
+    def avro(self, topics: Topics, **options: Unpack[AvroOptions]) -> KafkaTopic[Any]: ...
+    def avro(self, topics: Topics, type: Any = None, **options: Unpack[AvroOptions]) -> Any:
+        """Each value is Avro, in Confluent's wire format. A source resolves the writer's schema against `type`.
+
+        A sink makes a schema from `type`, or the stream's, and registers it under `subject` (by default `TOPIC-value`),
+        unless it is to write by that subject's `latest_schema`. `retry` is for requests to the schema registry.
+        """
+        form = {"avro": _avro_plan(**options)}
+        topic = KafkaTopic[Any](self._cluster, topics, form, Any if type is None else type)
+        topic._needs_type(type)
+        return topic
 
     def text(self, topics: Topics) -> KafkaTopic[str]:
         """Each value is UTF-8. A record that is not a string is written as JSON."""

@@ -5,10 +5,10 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use ::parquet::file::reader::SerializedFileReader;
-use serde_json::{Value, json};
+use serde_json::json;
 use tempfile::tempdir;
 
-use super::{Peers, orders_job};
+use super::{Peers, json_lines, orders_job};
 use crate::crashes::{Job, assert_mid_run};
 use crate::departures::{data, flinks_hours, late_rows};
 use crate::examples::{Language, assert_same, in_every_language, run_example};
@@ -29,10 +29,6 @@ fn peers() -> Option<Peers> {
 pub fn parquet_lines(path: &Path) -> Option<String> {
     let rows = SerializedFileReader::new(File::open(path).ok()?).ok()?.into_iter();
     rows.map(|row| row.ok().map(|row| format!("{row}\n"))).collect()
-}
-
-fn json_lines(text: &str) -> Vec<Value> {
-    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
 fn orders_pass_through_unchanged(language: Language) {

@@ -16,7 +16,7 @@ use tidemill_graph::plan::{self, Type};
 
 pub use self::binary::{Ceiling, Scalar, Sort, match_fields, unzigzag, varint};
 pub use self::columns::Columns;
-pub use self::csv::{Csv, HeaderState, delimiter_byte};
+pub use self::csv::{Csv, HeaderState, delimiter_byte, same_name};
 pub use self::json::{JsonLines, Key, push as push_json, write_string};
 pub use self::scalar::is_decimal;
 pub use self::schema::IntRange;
@@ -44,6 +44,7 @@ impl Format {
             plan::Format::Parquet(options) if *options != plan::Parquet::default() => {
                 Err("a Parquet source finds the compression and the decimals in each file. Remove those options".into())
             }
+            plan::Format::Avro(_) => Err(crate::avro::ONLY_KAFKA.into()),
             plan::Format::Parquet(_) => crate::parquet::Input::new(schema).map(Self::Parquet),
             plan::Format::Bytes {} => Err("only Kafka has the bytes format. Read text".into()),
         }

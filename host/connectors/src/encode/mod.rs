@@ -12,7 +12,7 @@ use tidemill_graph::plan::{Codec, Format};
 
 use self::csv::Csv;
 pub use self::msgpack::write_json as msgpack_to_json;
-pub use self::typed::{Datum, ValueReader, is_nullable};
+pub use self::typed::{Datum, ValueReader, expected, is_nullable};
 use crate::decode::{delimiter_byte, write_string};
 
 pub struct Encoder {
@@ -58,6 +58,7 @@ impl Encoder {
             }
             Format::JsonLines {} => Lines::Json,
             Format::Text {} => Lines::Text,
+            Format::Avro(_) => return Err(crate::avro::ONLY_KAFKA.into()),
             Format::Parquet(_) => Lines::Parquet,
             Format::Bytes {} => return Err("only Kafka has the bytes format. Write text".into()),
         };

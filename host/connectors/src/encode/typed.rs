@@ -89,6 +89,10 @@ impl Reading {
             (Type::Any, _) => self.json(value).map(Datum::Json).map_err(Flaw::new),
             (Type::Record(fields), Part::Object) => self.record(fields, value),
             (Type::Tuple(members), Part::Array) => self.tuple(members, value),
+            // How serde writes bytes in JSON.
+            (Type::Bytes, Part::Array) if self.codec == Codec::Json => serde_json::from_slice::<Vec<u8>>(value)
+                .map(|it| Datum::Bytes(it.into()))
+                .or_else(|_| scalar(of, Part::Array)),
             (Type::List(element), Part::Array) => {
                 let mut elements = Vec::new();
                 self.each(value, |this, _, value| {

@@ -72,6 +72,9 @@ pub struct Cluster {
     properties: BTreeMap<String, String>,
     /// Names, and prefixes that end in `*`. `None` grants all.
     topics: Option<Vec<String>>,
+    /// Its URL, which may hold a password.
+    pub schema_registry: Option<String>,
+    pub runtime: tokio::runtime::Handle,
     pub api_timeout: Duration,
     pub delivery_timeout: Duration,
     pub max_message_bytes: usize,
@@ -81,12 +84,15 @@ impl Cluster {
     /// Refuses what the job has not been granted. Contacts no broker.
     pub fn new(spec: &KafkaCluster, storage: &Storage) -> Result<Self> {
         let denied = |denied: tidemill_grants::Denied| Error::Failed(denied.0);
+        let mut registry = None;
         let (name, mut properties, topics) = match &spec.connection {
             Some(name) => {
-                let Connection::Kafka { properties, topics, .. } = storage.grants().connection(name).map_err(denied)?
+                let Connection::Kafka { properties, topics, schema_registry } =
+                    storage.grants().connection(name).map_err(denied)?
                 else {
                     return Err(Error::Failed(format!("the connection '{name}' is not to Kafka. Name one that is")));
                 };
+                registry.clone_from(schema_registry);
                 let properties = properties.iter().map(|(key, value)| (canonical(key).into(), value.clone()));
                 (format!("the connection '{name}'"), properties.collect(), Some(topics.clone()))
             }
@@ -96,6 +102,10 @@ impl Cluster {
                 (format!("Kafka at {}", shown(&brokers)), BTreeMap::from([("bootstrap.servers".into(), brokers)]), None)
             }
         };
+        if let Some(url) = &spec.schema_registry {
+            storage.grants().check_own_connection().map_err(denied)?;
+            registry = Some(url.expose().to_owned());
+        }
         for (key, value) in &spec.properties {
             let (key, value) = admit(canonical(key), value, spec.connection.is_none(), storage)?;
             if properties.insert(key.clone(), value).is_some() {
@@ -110,7 +120,17 @@ impl Cluster {
         let api_timeout = Duration::from_millis(number(API_TIMEOUT, 30_000, 300_000)?);
         let delivery_timeout = Duration::from_millis(number(DELIVERY_TIMEOUT, 120_000, i32::MAX as u64)?);
         let max_message_bytes = number(MAX_MESSAGE_BYTES, 1_000_000, 16 << 20)? as usize;
-        Ok(Self { name, properties, topics, api_timeout, delivery_timeout, max_message_bytes })
+        let (schema_registry, runtime) = (registry, storage.runtime().clone());
+        Ok(Self {
+            name,
+            properties,
+            topics,
+            schema_registry,
+            runtime,
+            api_timeout,
+            delivery_timeout,
+            max_message_bytes,
+        })
     }
 
     pub fn grants(&self, topic: &str) -> bool {

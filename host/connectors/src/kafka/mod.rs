@@ -1,5 +1,6 @@
 //! Kafka as a source and as a sink: see docs/kafka.md.
 
+mod avro;
 mod client;
 mod cluster;
 mod message;

@@ -19,6 +19,10 @@ pub trait ValueDecoder: Send {
     /// Adds one record. A flaw makes the message a bad record, and `columns` may then hold a part of one. An error
     /// ends the source, whatever it does with bad records.
     fn decode(&mut self, topic: &str, value: &[u8], columns: &mut Columns) -> Result<std::result::Result<(), Flaw>>;
+
+    fn footprint(&self) -> usize {
+        0
+    }
 }
 
 /// One for each subtask of a sink.
@@ -28,7 +32,7 @@ pub trait ValueEncoder: Send {
 }
 
 /// Contacts no server. `record` is the type of a value.
-pub fn decoder(format: &plan::Format, record: &Type, _cluster: &Cluster) -> Result<Box<dyn ValueDecoder>> {
+pub fn decoder(format: &plan::Format, record: &Type, limit: usize, cluster: &Cluster) -> Result<Box<dyn ValueDecoder>> {
     let of_a_line = match format {
         plan::Format::Csv { header: Some(true), .. } => return Err(Error::Failed(NO_HEADER.into())),
         plan::Format::Csv { delimiter, .. } => plan::Format::Csv { delimiter: *delimiter, header: Some(false) },
@@ -36,6 +40,7 @@ pub fn decoder(format: &plan::Format, record: &Type, _cluster: &Cluster) -> Resu
             return Err(Error::Failed("the bytes format gives bytes, and no other type. Read bytes".into()));
         }
         plan::Format::Bytes {} => plan::Format::Text {},
+        plan::Format::Avro(options) => return Ok(Box::new(super::avro::decoder(options, record, limit, cluster)?)),
         other => other.clone(),
     };
     Ok(match decode::Format::new(&of_a_line, record).map_err(Error::Failed)? {
@@ -57,12 +62,13 @@ pub fn decoder(format: &plan::Format, record: &Type, _cluster: &Cluster) -> Resu
 }
 
 /// Contacts no server.
-pub fn encoder(sink: &plan::Sink, _topic: &str, _cluster: &Cluster) -> Result<Box<dyn ValueEncoder>> {
+pub fn encoder(sink: &plan::Sink, topic: &str, cluster: &Cluster) -> Result<Box<dyn ValueEncoder>> {
     match &sink.format {
         plan::Format::Csv { header: Some(true), .. } => Err(Error::Failed(NO_HEADER.into())),
         plan::Format::Bytes {} if sink.codec == Codec::Json => Ok(Box::new(Base64)),
         plan::Format::Bytes {} => Err(Error::Failed("the bytes format needs the json codec".into())),
         plan::Format::Parquet(_) => Err(Error::Failed(NO_PARQUET.into())),
+        plan::Format::Avro(options) => Ok(Box::new(super::avro::encoder(options, sink, topic, cluster)?)),
         format => Ok(Box::new(Line(Encoder::new(format, sink.codec).map_err(Error::Failed)?))),
     }
 }

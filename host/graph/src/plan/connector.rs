@@ -105,6 +105,7 @@ pub enum Format {
     /// A string a line. A sink writes a record that is not a string as JSON.
     Text {},
     Parquet(super::Parquet),
+    Avro(super::Avro),
     /// The whole value of a Kafka message.
     Bytes {},
 }

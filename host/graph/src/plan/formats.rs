@@ -25,12 +25,11 @@ pub enum Compression {
     Zstd,
 }
 
-/// Kafka's values in Confluent's wire format. All but `registry` and `retry` are for sinks.
+/// Kafka's values in Confluent's wire format. All but `retry` are for sinks.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields, default)]
 pub struct Avro {
-    /// The schema registry's URL. By default that of the named connection.
-    pub registry: Option<String>,
+    /// For requests to the schema registry.
     pub retry: Retry,
     /// By default `TOPIC-value`.
     pub subject: Option<String>,

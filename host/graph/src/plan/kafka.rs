@@ -17,6 +17,8 @@ pub struct KafkaCluster {
     /// Client properties, of those that a job may set.
     #[serde(default)]
     pub properties: BTreeMap<String, String>,
+    /// For Avro. By default that of the connection.
+    pub schema_registry: Option<super::PrivateUrl>,
 }
 
 /// Has either `topics` or a `pattern`.

@@ -1,10 +1,12 @@
 /** Kafka, to read or write. */
 
 import { checkOptions } from "../graph.js";
-import { checkSchema, Schema, t } from "../schema.js";
+import { checkSchema, Schema, t, writtenType } from "../schema.js";
 import { checkOptionalDuration, fromInstant, type Duration, type Instant } from "../time.js";
-import { READ_OPTIONS, sourcePlan, type Readable, type ReadOptions, type Writable } from "./connectors.js";
+import { READ_OPTIONS, sourcePlan } from "./connectors.js";
+import type { Decimals, Readable, ReadOptions, Writable } from "./connectors.js";
 import { messageOf, toBytes, toSent, type Message } from "./message.js";
+import { retryPlan, type Retry } from "./retry.js";
 
 /** Give `brokers` or a `connection`. */
 export interface KafkaOptions {
@@ -14,6 +16,8 @@ export interface KafkaOptions {
   connection?: string;
   /** Client properties, such as `compression.type`. */
   properties?: Readonly<Record<string, string | number | boolean>>;
+  /** Its URL, for Avro. By default that of the connection. */
+  schemaRegistry?: string;
 }
 
 /** A pattern is for the whole name, and also finds the topics that are made later. */
@@ -39,6 +43,18 @@ export interface KafkaWriteOptions {
   transactionalIdPrefix?: string;
 }
 
+export interface AvroOptions {
+  /** For requests to the schema registry. The others are for sinks. */
+  retry?: Retry;
+  /** By default `TOPIC-value`. */
+  subject?: string;
+  /** The full name of the record in the schema, such as `shop.Order`. By default `Record`. */
+  recordName?: string;
+  /** Writes by the subject's latest schema, and registers none. */
+  latestSchema?: boolean;
+  decimals?: Decimals;
+}
+
 export interface KafkaSource<T> extends Readable<T> {
   /** Reads whole messages, with their keys, headers and timestamps, and not only their values. */
   messages(): Readable<Message<T>>;
@@ -49,17 +65,21 @@ export interface KafkaSink extends Writable {
   messages(): Writable;
 }
 
-/** Values that need no type, to read or to write. */
+/** Values to read or to write. */
 export interface KafkaTopic<T> extends Readable<T>, Writable {
   /** Reads or writes whole messages, with their keys, headers and timestamps, and not only their values. */
   messages(): Readable<Message<T>> & Writable;
 }
 
-type Options = KafkaReadOptions & KafkaWriteOptions & { delimiter?: string };
-type Format = "json-lines" | "csv" | "text" | "bytes";
+type Options = KafkaReadOptions & KafkaWriteOptions & AvroOptions & { delimiter?: string };
+type Format = "json-lines" | "avro" | "csv" | "text" | "bytes";
 
 const SOURCE_OPTIONS = [...READ_OPTIONS, "group", "start", "end", "discoveryInterval", "skipMissingOffsets"];
 const SINK_OPTIONS = ["exactlyOnce", "transactionalIdPrefix"];
+const FORMAT_OPTIONS: Partial<Record<Format, string[]>> = {
+  csv: ["delimiter"],
+  avro: ["retry", "subject", "recordName", "latestSchema", "decimals"],
+};
 
 const offset = (at: string | Instant | undefined): unknown =>
   at === undefined || typeof at === "string" ? at : { timestamp: fromInstant(at) };
@@ -104,7 +124,7 @@ class Connector<T> implements KafkaTopic<T> {
     return sourcePlan({ kafka }, this.formatPlan(), this.type, options);
   }
 
-  sink(): Record<string, unknown> {
+  sink(streamType?: Schema): Record<string, unknown> {
     if (typeof this.topics !== "string") throw new TypeError("a sink writes to one topic, given by its name");
     const { exactlyOnce, transactionalIdPrefix } = this.checked(SINK_OPTIONS);
     const kafka = {
@@ -114,7 +134,9 @@ class Connector<T> implements KafkaTopic<T> {
       delivery: exactlyOnce ? "exactly-once" : "at-least-once",
       "transactional-id-prefix": transactionalIdPrefix,
     };
-    return { sink: { connector: { kafka }, format: this.formatPlan(), codec: "json" } };
+    const isAvro = this.format === "avro";
+    const type = isAvro ? writtenType(this.schema, this.valuesOf(streamType), "an Avro sink") : undefined;
+    return { sink: { connector: { kafka }, format: this.formatPlan(), codec: "json", type } };
   }
 
   get convert(): ((record: unknown) => unknown) | undefined {
@@ -123,12 +145,21 @@ class Connector<T> implements KafkaTopic<T> {
     return this.whole ? (record) => toSent(record, ofValue) : bytes;
   }
 
+  private valuesOf(streamType: Schema | undefined): Schema | undefined {
+    if (!this.whole) return streamType;
+    const value = streamType?.shape.kind === "record" ? new Map(streamType.shape.fields).get("value") : undefined;
+    return value?.shape.kind === "optional" ? value.shape.of : value;
+  }
+
   private checked(known: string[]): Options {
-    return checkOptions(this.options, this.format === "csv" ? [...known, "delimiter"] : known);
+    return checkOptions(this.options, [...known, ...(FORMAT_OPTIONS[this.format] ?? [])]);
   }
 
   private formatPlan(): unknown {
-    return { [this.format]: { delimiter: this.options.delimiter } };
+    const { delimiter, retry, subject, recordName, latestSchema, decimals } = this.options;
+    if (this.format !== "avro") return { [this.format]: { delimiter } };
+    const schema = { subject, "record-name": recordName, "latest-schema": latestSchema, decimals };
+    return { avro: { retry: retryPlan(retry), ...schema } };
   }
 }
 
@@ -137,10 +168,12 @@ export class Kafka {
   private readonly cluster: object;
 
   constructor(options: KafkaOptions) {
-    const { brokers, connection, properties = {} } = checkOptions(options, ["brokers", "connection", "properties"]);
+    const known = ["brokers", "connection", "properties", "schemaRegistry"];
+    const { brokers, connection, properties = {}, schemaRegistry } = checkOptions(options, known);
     this.cluster = {
       brokers: typeof brokers === "object" ? brokers.join() : brokers,
       connection,
+      "schema-registry": schemaRegistry,
       properties: Object.fromEntries(Object.entries(properties).map(([name, value]) => [name, String(value)])),
     };
   }
@@ -157,6 +190,16 @@ export class Kafka {
   csv(topic: string, options?: KafkaWriteOptions & { delimiter?: string }): KafkaSink;
   csv(topics: Topics, type?: Schema | Options, options?: Options): KafkaTopic<unknown> {
     return this.connector(topics, "csv", type, options);
+  }
+
+  /**
+   * Each value is Avro, in Confluent's wire format. A source resolves the writer's schema against `type`, and a sink
+   * registers a schema that it makes from `type`, or the stream's.
+   */
+  avro<T>(topics: Topics, type: Schema<T>, options?: KafkaReadOptions & KafkaWriteOptions & AvroOptions): KafkaTopic<T>;
+  avro(topics: Topics, options?: KafkaReadOptions & KafkaWriteOptions & AvroOptions): KafkaTopic<unknown>;
+  avro(topics: Topics, type?: Schema | Options, options?: Options): KafkaTopic<unknown> {
+    return this.connector(topics, "avro", type, options);
   }
 
   /** Each value is UTF-8. A record that is not a string is written as JSON. */

@@ -5,16 +5,26 @@ use std::collections::BTreeMap;
 use chrono::NaiveDate;
 use clap::Parser;
 use serde::{Deserialize, Serialize};
-use tidemill::{BadRecord, Compression, Env, Files, SideOutput, Timestamp};
+use tidemill::{
+    BadRecord, Compression, Connector, Env, Files, Kafka, Millis, Offset, Readable, Retry, SideOutput, Stream,
+    Timestamp,
+};
 
 #[derive(Parser)]
 struct Args {
-    /// Parquet files
+    /// Parquet files, or a topic
     #[arg(long)]
     input: String,
-    /// A folder
+    /// A folder, or a topic
     #[arg(long)]
     output: Option<String>,
+    /// Reads and writes Avro on Kafka
+    #[arg(long, requires = "registry")]
+    brokers: Option<String>,
+    #[arg(long)]
+    registry: Option<String>,
+    #[arg(long)]
+    latest_schema: bool,
     /// Prints bad records too
     #[arg(long)]
     dead_letters: bool,
@@ -79,14 +89,29 @@ fn main(env: &Env, args: Args) {
         env.read(Files::parquet::<serde_json::Value>(args.input)).print();
         return;
     }
-    let source = Files::parquet::<Order>(args.input);
+    if let Some((brokers, registry)) = args.brokers.as_ref().zip(args.registry.as_ref()) {
+        let (kafka, retry) =
+            (Kafka::brokers(brokers).schema_registry(registry), Retry::attempts(4).backoff(Millis(10)));
+        let orders = read(env, kafka.avro(&args.input).end(Offset::Latest).retry(retry), &args);
+        if let Some(output) = &args.output {
+            let topic = kafka.avro(output).retry(retry).record_name("shop.Copy");
+            let topic = topic.decimal("price", 12, args.scale).decimal("items.price", 38, 18);
+            orders.write(if args.latest_schema { topic.latest_schema() } else { topic });
+        }
+        return;
+    }
+    let orders = read(env, Files::parquet(&args.input), &args);
+    if let Some(output) = args.output {
+        let files = Files::parquet(output).compression(Compression::Zstd).partition_by(["writer"]);
+        orders.write(files.decimal("price", 12, args.scale).decimal("items.price", 38, 18));
+    }
+}
+
+fn read(env: &Env, source: Connector<Order, impl Readable>, args: &Args) -> Stream<Order> {
     let orders = env.read(if args.dead_letters { source.dead_letters_to(BAD) } else { source });
     if args.dead_letters {
         orders.side_output(BAD).print();
     }
     orders.print();
-    if let Some(output) = args.output {
-        let files = Files::parquet(output).compression(Compression::Zstd).partition_by(["writer"]);
-        orders.write(files.decimal("price", 12, args.scale).decimal("items.price", 38, 18));
-    }
+    orders
 }

@@ -1,6 +1,6 @@
 // Copies orders, which have a field of every type, and prints them as JSON: the same as ../src.
 
-import { Files, job, t } from "tidemill";
+import { Files, job, Kafka, t } from "tidemill";
 
 const Order = t.record({
   id: t.bigint(),
@@ -22,7 +22,18 @@ const Order = t.record({
 
 const decimals = { price: { precision: 12, scale: 2 } };
 
-export default job({ args: { input: t.string(), output: t.string() } }, (env, { input, output }) => {
+const args = { input: t.string(), output: t.string(), brokers: t.string().optional(), registry: t.string().optional() };
+
+export default job({ args }, (env, { input, output, brokers, registry }) => {
+  if (brokers !== null && registry !== null) {
+    const kafka = new Kafka({ brokers, schemaRegistry: registry });
+    const orders = env.read(kafka.avro(input, Order, { end: "latest" }));
+    orders.print();
+    orders
+      .map((value) => ({ key: String(value.id), value }))
+      .write(kafka.avro(output, Order, { recordName: "shop.Copy", decimals }).messages());
+    return;
+  }
   const orders = env.read(Files.parquet(input, Order));
   orders.print();
   orders.write(Files.parquet(output, { compression: "lz4", decimals, partitionBy: ["writer"] }));

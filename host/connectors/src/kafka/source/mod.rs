@@ -48,7 +48,7 @@ pub fn source(source: &plan::Source, spec: &KafkaSource, limit: usize, storage: 
     let not_a_message = || Error::Failed("the source's type is not that of a message".into());
     let record =
         if spec.messages { plan::message_value(&source.record).ok_or_else(not_a_message)? } else { &source.record };
-    let decoder = value::decoder(&source.format, record, &cluster)?;
+    let decoder = value::decoder(&source.format, record, limit, &cluster)?;
     let records = Records::new(decoder, spec.messages, matches!(record, Type::Optional(_)), limit);
     let millis = spec.discovery_interval.map(i64::unsigned_abs);
     let shared = Arc::new(Shared {

@@ -80,7 +80,7 @@ impl Records {
         if self.count > 0 {
             let columns = self.envelopes.iter().chain([&self.values]);
             tidemill_frame::write(frame, &columns.clone().flat_map(Columns::slices).collect::<Vec<_>>());
-            memory.resize(columns.map(Columns::footprint).sum::<usize>() + frame.len())?;
+            memory.resize(columns.map(Columns::footprint).sum::<usize>() + frame.len() + self.decoder.footprint())?;
             self.envelopes.iter_mut().chain([&mut self.values]).for_each(|columns| columns.clear(2 * BATCH_BYTES));
         }
         Ok(std::mem::take(&mut self.count))

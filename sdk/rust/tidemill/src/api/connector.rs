@@ -155,13 +155,13 @@ impl<T: Record, Kind: sealed::Kind> Connector<T, Kind> {
     /// The character between CSV fields. By default a source finds it in the header, and a sink writes commas.
     #[track_caller]
     pub fn delimiter(self, delimiter: char) -> Self {
-        self.csv_option("delimiter", json!(delimiter))
+        self.format_option("csv", "delimiter", json!(delimiter))
     }
 
     /// Whether CSV has a header. By default a source expects one, and a sink writes none.
     #[track_caller]
     pub fn header(self, header: bool) -> Self {
-        self.csv_option("header", json!(header))
+        self.format_option("csv", "header", json!(header))
     }
 
     /// Has a Parquet or Avro sink write a field, such as `price` or `items.price`, as a decimal of `precision` digits,
@@ -179,8 +179,8 @@ impl<T: Record, Kind: sealed::Kind> Connector<T, Kind> {
     }
 
     #[track_caller]
-    fn csv_option(mut self, name: &str, value: Value) -> Self {
-        assert!(self.format == "csv", "`{name}` is an option of CSV, not of {}", self.format);
+    pub(super) fn format_option(mut self, format: &str, name: &str, value: Value) -> Self {
+        assert!(self.format == format, "`{name}` is an option of {format}, not of {}", self.format);
         self.format_options[name] = value;
         self
     }
@@ -260,10 +260,8 @@ impl<T: Record> Connector<T, Files> {
 
     /// How a Parquet sink compresses. By default with Snappy.
     #[track_caller]
-    pub fn compression(mut self, compression: Compression) -> Self {
-        assert!(self.format == "parquet", "`compression` is an option of Parquet. For {}, use `gzip`", self.format);
-        self.format_options["compression"] = json!(compression);
-        self
+    pub fn compression(self, compression: Compression) -> Self {
+        self.format_option("parquet", "compression", json!(compression))
     }
 
     /// Has a source look for new files at this interval, and never end.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::connector::sealed;
-use crate::{Bytes, Connector, Millis, Readable, Record, Timestamp, Writable};
+use crate::{Bytes, Connector, Millis, Readable, Record, Retry, Timestamp, Writable};
 
 /// A Kafka cluster. Its methods name topics and a format, and give a connector to read or write.
 ///
@@ -93,6 +93,19 @@ impl Kafka {
     pub fn property(mut self, name: &str, value: impl ToString) -> Self {
         self.0["properties"][name] = json!(value.to_string());
         self
+    }
+
+    /// The URL of the schema registry for [Avro](Self::avro). By default that of the connection.
+    #[must_use]
+    pub fn schema_registry(mut self, url: impl Into<String>) -> Self {
+        self.0["schema-registry"] = json!(url.into());
+        self
+    }
+
+    /// Each value is Avro, in Confluent's wire format. A source resolves the writer's schema against `T`, and a sink
+    /// registers a schema that it makes from `T`.
+    pub fn avro<T: Record>(&self, topics: impl Into<Topics>) -> Connector<T, Self> {
+        self.connector(topics.into(), "avro")
     }
 
     /// Each value is JSON.
@@ -255,6 +268,30 @@ impl<T: Record> Connector<T, Kafka> {
     /// What an exactly-once sink's transactional ids and groups start with. By default `tidemill`.
     pub fn transactional_id_prefix(self, prefix: impl Into<String>) -> Self {
         self.with("transactional-id-prefix", prefix.into())
+    }
+
+    /// The subject of an Avro sink's schema. By default `TOPIC-value`.
+    #[track_caller]
+    pub fn subject(self, subject: impl Into<String>) -> Self {
+        self.format_option("avro", "subject", json!(subject.into()))
+    }
+
+    /// The full name of the record in an Avro sink's schema, such as `shop.Order`. By default `Record`.
+    #[track_caller]
+    pub fn record_name(self, name: impl Into<String>) -> Self {
+        self.format_option("avro", "record-name", json!(name.into()))
+    }
+
+    /// Has an Avro sink write by its subject's latest schema, and register none.
+    #[track_caller]
+    pub fn latest_schema(self) -> Self {
+        self.format_option("avro", "latest-schema", json!(true))
+    }
+
+    /// What an Avro source or sink does when the schema registry is down.
+    #[track_caller]
+    pub fn retry(self, retry: Retry) -> Self {
+        self.format_option("avro", "retry", json!(retry))
     }
 
     fn with(mut self, option: &str, value: impl Into<Value>) -> Self {
