@@ -85,9 +85,7 @@ fn a_pending_part_moves_and_deletes_nothing_of_others() {
     let site = Site::new();
     let sink = json!({"connector": {"files": {"path": site.at("mine/out")}}, "format": {"text": {}}, "codec": "text"});
     let (spec, memory) = (serde_json::from_value(sink).unwrap(), memory());
-    let printer = std::sync::Arc::new(|_: &[u8]| {});
-    let task = crate::SinkTask { storage: &site.storage, job_id: "job", subtask: 0, memory: &memory, printer };
-    let mut writer = crate::sink(&spec, task).unwrap();
+    let mut writer = super::writer_on(&site.storage, &spec, "job", 0, &memory).unwrap();
     symlink("../theirs", site.at("mine/link")).unwrap();
     let part = |from, to| json!({"version": 1, "location": site.at(to), "size": 5, "draft": {"file": site.at(from)}});
     for theirs in ["theirs/in/a.txt", "mine/link/in/a.txt", "mine/../theirs/in/a.txt"] {

@@ -37,10 +37,20 @@ fn writer(
     subtask: u32,
     memory: &tidemill_budget::Account,
 ) -> crate::Result<Box<dyn crate::SinkWriter>> {
+    writer_on(storage(), spec, job_id, subtask, memory)
+}
+
+fn writer_on(
+    storage: &Storage,
+    spec: &plan::Sink,
+    job_id: &str,
+    subtask: u32,
+    memory: &Account,
+) -> Result<Box<dyn crate::SinkWriter>> {
     crate::sink(
         spec,
         crate::SinkTask {
-            storage: storage(),
+            storage,
             job_id,
             subtask,
             memory,
