@@ -12,10 +12,11 @@ use fastrand::Rng;
 use serde_json::json;
 use tempfile::NamedTempFile;
 
+use crate::cluster::harness::Cluster;
 use crate::examples::{Language, in_every_language};
 use crate::recovery::Site;
 use crate::stateful::Job;
-use crate::support::{Ran, Running};
+use crate::support::{Ran, Running, part_lines};
 use service::Service;
 
 in_every_language!(
@@ -189,6 +190,51 @@ fn an_unordered_record_overtakes_others_but_no_watermark() {
     assert_eq!(live.printed(), ["10 first:1", "20 riser:1", "8 overtaker:1"]);
     service.release();
     assert_eq!(live.finish().len(), 5);
+}
+
+/// If it went idle with its source, the other input's time would pass the row that it holds.
+#[test]
+fn a_lookup_that_holds_a_record_is_not_idle() {
+    let (service, folder) = (Service::start(), tempfile::tempdir().unwrap());
+    for (name, row) in [("a", (10, "held")), ("b", (1_000, "ahead"))] {
+        fs::create_dir(folder.path().join(name)).unwrap();
+        fs::copy(rows([row]), folder.path().join(name).join("rows")).unwrap();
+    }
+    let mut live = scenario(Language::Rust, "idle", &service.url(), folder.path()).start();
+    live.until("it has called", |_| (service.calls("held") == 1).then_some(()));
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    service.release();
+    live.until("the row's window has fired", |live| (live.printed() == ["held 1"]).then_some(()));
+}
+
+#[test]
+fn https_needs_a_certificate_that_is_trusted() {
+    let ((service, own), (_, another)) = (Service::with_tls(), Service::with_tls());
+    let (roots, input) = (NamedTempFile::new().unwrap(), rows([(0, "plain")]));
+    let job = scenario(Language::Rust, "enrich", &service.url().replace("http:", "https:"), input.path());
+    for (trusted, outcome, calls) in [(another, "unavailable:", 0), (own, "plain:1", 1)] {
+        fs::write(&roots, trusted).unwrap();
+        let ran = job.command("run").env("SSL_CERT_FILE", roots.path()).env_remove("SSL_CERT_DIR").succeeds();
+        assert_eq!((outcomes(&ran), service.calls("plain")), (vec![outcome], calls));
+    }
+}
+
+#[test]
+fn a_cluster_refuses_a_host_that_is_not_granted() {
+    let (granted, other) = (Service::start(), Service::start());
+    let cluster = Cluster::in_one_process(1, &format!("sandbox.http-hosts={}", granted.address));
+    fs::copy(rows([(0, "plain")]), cluster.path("rows")).unwrap();
+    let run = |url: &str| {
+        let args = format!("--scenario enrich --url {url} --input {{dir}}/rows --output {{dir}}/out");
+        cluster.run("-p 1", path(Language::Rust), &args)
+    };
+    // What comes before the @ is a user and a password, however much it looks like the granted host.
+    for url in [other.url(), format!("http://{}@{}", granted.address, other.address)] {
+        run(&url).fails_with(&["'lookup'", &format!("not been granted {}", other.address)]);
+    }
+    run(&granted.url()).succeeds();
+    assert_eq!(part_lines(cluster.path("out/rows")), ["0 plain:1"]);
+    assert!(other.seen().is_empty());
 }
 
 #[test]

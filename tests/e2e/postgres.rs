@@ -11,11 +11,12 @@ use fastrand::Rng;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
+use crate::cluster::harness::Cluster;
 use crate::examples::{Language, assert_same, in_every_language};
 use crate::lookups::{outcomes, rows, scenario};
 use crate::recovery::{Site, files_under};
 use crate::stateful::inspect;
-use crate::support::{Running, job, root, run, tidemill};
+use crate::support::{Running, job, part_lines, root, run, tidemill};
 use server::Database;
 
 in_every_language!(values_go_to_a_table_and_come_back, the_table_is_exact_after_the_job_and_the_server_are_killed);
@@ -252,6 +253,37 @@ fn tls_verifies_the_server_when_it_is_asked_to() {
     ask(format!("{by_address}?{trusting}")).fails_with(&["not valid for name"]);
     ask(format!("{by_name}&sslmode=verify-full")).fails_with(&["certificate"]);
     ask(format!("{by_address}?sslmode=disable")).fails_with(&["no encryption"]);
+}
+
+#[test]
+fn a_tenant_uses_a_named_connection_and_no_url_of_its_own() {
+    let Some(database) = Database::new() else { return };
+    database.sql(&format!("CREATE TABLE items {COLUMNS}"));
+    let folder = tempfile::tempdir_in(std::env::temp_dir().canonicalize().unwrap()).unwrap();
+    let dir = folder.path().display();
+    // The tenant is not granted the folder of the certificate.
+    let url = database.url().replace("127.0.0.1", "localhost");
+    let url = format!("{url}?hostaddr=127.0.0.1&sslrootcert={}", database.certificate().display());
+    fs::write(folder.path().join("shop.yaml"), format!("type: postgres\nurl: {url}\n")).unwrap();
+    let add = format!("tenant add team --file {dir}/tenants.yaml --path {dir}/work --connection shop={dir}/shop.yaml");
+    let printed = tidemill().args(add.split(' ')).succeeds().stdout;
+    let token = printed.split_whitespace().find(|word| word.starts_with("tidemill_")).unwrap();
+    fs::create_dir(folder.path().join("work")).unwrap();
+    fs::copy(items([item(0, json!({}))]), folder.path().join("work/items")).unwrap();
+
+    let cluster = Cluster::in_one_process(1, &format!("security.tenants-file={dir}/tenants.yaml"));
+    let run = |scenario: &str, url: &str, sql: &str| {
+        let args = format!("--scenario {scenario} --url {url} --input {dir}/work/items --output {dir}/work/out");
+        let mut command = cluster.run("-p 1", crate::lookups::path(Language::Rust), &args);
+        command.args(["--sql", sql]).env("TIDEMILL_REST_TOKEN", token);
+        command
+    };
+    let query = format!("SELECT * FROM items {BY_VALUES}");
+    for (scenario, sql) in [("store", "items"), ("fetch", &query)] {
+        assert!(!run(scenario, &database.url(), sql).fails_with(&["named connection"]).stderr.contains("hunter2"));
+        run(scenario, "shop", sql).succeeds();
+    }
+    assert_eq!(part_lines(folder.path().join("work/out/rows")), ["0 same"]);
 }
 
 /// The write would wait an hour for the lock.

@@ -7,6 +7,9 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 use std::time::Duration;
 
+use rustls::pki_types::PrivateKeyDer;
+use rustls::{ServerConfig, ServerConnection, StreamOwned};
+
 pub struct Service {
     pub address: SocketAddr,
     shared: Arc<(Mutex<State>, Condvar)>,
@@ -32,13 +35,30 @@ struct State {
 impl Service {
     /// The last segment of a request's path says how it is answered: see [`respond`].
     pub fn start() -> Self {
+        Self::listen(None)
+    }
+
+    /// With the PEM of its certificate, which it has signed itself.
+    pub fn with_tls() -> (Self, String) {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
+        let builder = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()));
+        let builder = builder.with_safe_default_protocol_versions().unwrap();
+        let config = builder.with_no_client_auth().with_single_cert(vec![made.cert.der().clone()], key);
+        (Self::listen(Some(Arc::new(config.unwrap()))), made.cert.pem())
+    }
+
+    fn listen(tls: Option<Arc<ServerConfig>>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let service = Self { address: listener.local_addr().unwrap(), shared: Arc::default() };
         let shared = service.shared.clone();
         thread::spawn(move || {
             for stream in listener.incoming().flatten().take_while(|_| !shared.0.lock().unwrap().stopped) {
-                let shared = shared.clone();
-                thread::spawn(move || serve(&stream, &shared));
+                let (shared, tls) = (shared.clone(), tls.clone());
+                thread::spawn(move || match tls {
+                    Some(tls) => serve(StreamOwned::new(ServerConnection::new(tls).unwrap(), stream), &shared),
+                    None => serve(stream, &shared),
+                });
             }
         });
         service
@@ -88,7 +108,7 @@ impl Seen {
     }
 }
 
-fn serve(mut stream: &TcpStream, shared: &(Mutex<State>, Condvar)) -> Option<()> {
+fn serve(stream: impl Read + Write, shared: &(Mutex<State>, Condvar)) -> Option<()> {
     let mut reader = BufReader::new(stream);
     loop {
         let mut head = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
@@ -115,9 +135,9 @@ fn serve(mut stream: &TcpStream, shared: &(Mutex<State>, Condvar)) -> Option<()>
         drop(shared.1.wait_while(state, waits).unwrap());
         let response = respond(seen.name(), calls);
         shared.0.lock().unwrap().under_way -= 1;
-        stream.write_all(response?.as_bytes()).ok()?;
+        reader.get_mut().write_all(response?.as_bytes()).ok()?;
         while seen.name() == "endless" {
-            stream.write_all(&[b' '; 4096]).ok()?;
+            reader.get_mut().write_all(&[b' '; 4096]).ok()?;
         }
     }
 }

@@ -21,6 +21,8 @@ enum Scenario {
     Fetch,
     /// Looks up a list of names by each row's text.
     Names,
+    /// Counts the rows of two watched folders, which go idle. Those of `a` are looked up. Only in Rust.
+    Idle,
 }
 
 #[derive(Parser)]
@@ -164,6 +166,16 @@ fn main(env: &Env, args: Args) {
             args.write(counts.map(|it| format!("{} {} {}", it.start.millis(), it.key, it.value)), "counts");
             args.write(counts.side_output(LATE).map(|(at, outcome)| format!("{at} {outcome}")), "late");
             found.map(|(at, outcome)| format!("{at} {outcome}"))
+        }
+        Scenario::Idle => {
+            let watched = |folder: &str| {
+                let rows = env.read(Files::json_lines::<Row>(format!("{}/{folder}", args.input)).watch(Millis(50)));
+                let watermarks = Watermarks::lag(Millis(0)).idle_after(Millis(100));
+                rows.id(folder).event_time(|row| Timestamp::from_millis(row.at), watermarks)
+            };
+            let rows = watched("a").lookup(things(), by_text, |row, _| row).union(&watched("b"));
+            let windows = rows.key_by(|row| row.text.clone()).window(Tumbling::of(Millis(100)));
+            windows.count().id("windows").map(|it| format!("{} {}", it.key, it.value))
         }
         Scenario::Strict => rows().lookup(things(), by_text, |row, thing| thing.map(|_| row.text).unwrap()),
         Scenario::Echo => rows().lookup(
