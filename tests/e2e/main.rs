@@ -1,5 +1,12 @@
 //! Tests that run the real `tidemill` binary on real jobs.
 
+// The REST API and its clients.
+mod changes;
+mod client;
+mod flink_cli;
+mod remote;
+mod rest;
+
 mod cli;
 mod cluster;
 mod conformance;

@@ -1,17 +1,18 @@
 //! The command line.
 
+mod cluster;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use clap::builder::RangedI64ValueParser;
 use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 use tidemill_build::Language;
-use tidemill_config::Config;
+use tidemill_config::{Config, Settings};
 use tidemill_graph::MAX_PARALLELISM;
-use tidemill_protocol::JobId;
 
 use crate::inspect::InspectArgs;
-
-pub const COMPILE: &str = "compile-component";
+pub use cluster::*;
 
 /// A stream processor whose jobs are WebAssembly components
 #[derive(Parser)]
@@ -41,82 +42,53 @@ pub enum Command {
     },
     /// Run a job, building it first if need be
     #[command(override_usage = "tidemill run [OPTIONS] <JOB> [ARGS]...")]
-    Run {
-        /// Submit it to the cluster with this REST address
-        #[arg(short = 'm', long, value_name = "HOST:PORT")]
-        jobmanager: Option<String>,
-        /// Return once the cluster has accepted it
-        #[arg(short, long, requires = "jobmanager")]
-        detached: bool,
+    Run(RunArgs),
+    /// Show a job's chains, edges, subtasks and slots, without running it
+    #[command(override_usage = "tidemill plan [OPTIONS] <JOB> [ARGS]...")]
+    Plan {
+        #[command(flatten)]
+        cluster: Cluster,
+        #[command(flatten)]
+        format: Format,
         #[command(flatten)]
         job: JobArgs,
     },
-    /// Give a running job another parallelism
-    Rescale {
-        #[command(flatten)]
-        target: Target,
-        #[arg(short, long, value_name = "N")]
-        parallelism: u32,
-    },
+    /// List jobs, and why they wait
+    List(ListArgs),
     /// Show what a job has printed
     Logs {
         #[command(flatten)]
         target: Target,
+        /// Go on until the job has ended
         #[arg(short, long)]
         follow: bool,
     },
-    /// Show a job's chains, edges, subtasks and slots, without running it
-    #[command(override_usage = "tidemill plan [OPTIONS] <JOB> [ARGS]...")]
-    Plan {
-        /// Print JSON
-        #[arg(long)]
-        json: bool,
-        #[command(flatten)]
-        job: JobArgs,
-    },
-    /// List the jobs of a run that has rest.port set
-    List {
-        #[command(flatten)]
-        server: Server,
-        /// Leave out the jobs that have not started
-        #[arg(short, long)]
-        running: bool,
-        /// Show the jobs that have ended too
-        #[arg(short, long)]
-        all: bool,
-    },
     /// Take a savepoint of a running job, or delete one
-    #[command(override_usage = "tidemill savepoint -m <HOST:PORT> <JOB_ID> [DIR]\n       tidemill savepoint -d <PATH>")]
-    Savepoint {
-        /// The address of the REST API
-        #[arg(short = 'm', long, value_name = "HOST:PORT", required_unless_present = "dispose")]
-        jobmanager: Option<String>,
-        /// The job, as `tidemill list` shows it
-        #[arg(required_unless_present = "dispose")]
-        job_id: Option<JobId>,
-        /// Where to make the savepoint's folder [default: the job's execution.checkpointing.savepoint-dir]
-        dir: Option<String>,
-        /// Delete this savepoint. No job needs to be running
-        #[arg(short, long, value_name = "PATH", conflicts_with = "job_id")]
-        dispose: Option<String>,
-        #[command(flatten)]
-        config: ConfigArgs,
-    },
+    #[command(override_usage = "tidemill savepoint [OPTIONS] <JOB_ID> [DIR]\n       tidemill savepoint -d <PATH>")]
+    Savepoint(SavepointArgs),
     /// Take a checkpoint of a running job now
-    Checkpoint(Target),
-    /// End a job with a savepoint, and publish its output up to there
-    Stop {
+    Checkpoint {
         #[command(flatten)]
         target: Target,
-        /// Where to make the savepoint's folder [default: the job's execution.checkpointing.savepoint-dir]
-        #[arg(short = 'p', long, alias = "savepointPath", value_name = "DIR")]
-        savepoint_path: Option<String>,
-        /// First fire all windows and event-time timers, as at the end of the input
-        #[arg(short, long)]
-        drain: bool,
+        /// Flink's flag. It changes nothing: a checkpoint may always share files with earlier ones
+        #[arg(long)]
+        full: bool,
     },
+    /// End a job with a savepoint, and publish its output up to there
+    Stop(StopArgs),
     /// End a job at once, without a savepoint
-    Cancel(Target),
+    Cancel(CancelArgs),
+    /// Give a running job another parallelism. It keeps its id and its state
+    Rescale {
+        #[command(flatten)]
+        target: Target,
+        /// The parallelism of operators that state none
+        #[arg(short, long, value_name = "N", value_parser = parallelism())]
+        parallelism: u32,
+    },
+    /// Replace a running job with another package, which takes over its state
+    #[command(override_usage = "tidemill upgrade [OPTIONS] <JOB_ID> <JOB> [ARGS]...")]
+    Upgrade(UpgradeArgs),
     /// Show what a savepoint or checkpoint holds
     Inspect(InspectArgs),
     /// Manage the tenants of a cluster: their tokens, quotas and grants
@@ -130,23 +102,8 @@ pub enum Command {
     /// Start a JobManager that runs one package, and ends with its jobs
     #[command(override_usage = "tidemill application [OPTIONS] <JOB> [ARGS]...")]
     Application(JobArgs),
-    #[command(name = COMPILE, hide = true)]
-    Compile,
-}
-
-#[derive(Args)]
-pub struct Server {
-    /// The address of the REST API
-    #[arg(short = 'm', long, value_name = "HOST:PORT")]
-    pub jobmanager: String,
-}
-
-#[derive(Args)]
-pub struct Target {
-    #[command(flatten)]
-    pub server: Server,
-    /// The job, as `tidemill list` shows it
-    pub job_id: JobId,
+    /// Print the script that lets a shell complete these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]
@@ -163,12 +120,28 @@ impl ConfigArgs {
     pub fn load(&self) -> Result<Config> {
         Config::load(self.file.as_deref(), &self.definitions)
     }
+
+    pub fn read(&self) -> Result<Settings> {
+        tidemill_config::read(self.file.as_deref(), &self.definitions)
+    }
+
+    /// With what a job's own flags say on top.
+    fn with_flags(&self, parallelism: Option<u32>, from: Option<String>, drops_state: bool) -> Result<Settings> {
+        let flags = [
+            ("parallelism.default", parallelism.map(|it| it.to_string())),
+            ("execution.state-recovery.path", from),
+            ("execution.state-recovery.ignore-unclaimed-state", drops_state.then(|| "true".into())),
+        ];
+        let mut settings = self.read()?;
+        settings.extend(flags.into_iter().filter_map(|(key, value)| Some((key.into(), value?))));
+        Ok(settings)
+    }
 }
 
 #[derive(Args)]
 pub struct JobArgs {
-    /// The parallelism of operators that state none [default: the number of cores]
-    #[arg(short, long, value_name = "N", value_parser = value_parser!(u32).range(1..=i64::from(MAX_PARALLELISM)))]
+    /// The parallelism of operators that state none [default: the number of cores, or on a cluster 1]
+    #[arg(short, long, value_name = "N", value_parser = parallelism())]
     pub parallelism: Option<u32>,
     /// Start from a savepoint, a checkpoint, or the latest checkpoint in a folder
     #[arg(short = 's', long, alias = "fromSavepoint", value_name = "PATH")]
@@ -197,16 +170,13 @@ impl JobArgs {
         Config::new(self.settings()?)
     }
 
-    pub fn settings(&self) -> Result<tidemill_config::Settings> {
-        let flags = [
-            ("parallelism.default", self.parallelism.map(|it| it.to_string())),
-            ("execution.state-recovery.path", self.from_savepoint.clone()),
-            ("execution.state-recovery.ignore-unclaimed-state", self.allow_non_restored_state.then(|| "true".into())),
-        ];
-        let mut settings = tidemill_config::read(self.config.file.as_deref(), &self.config.definitions)?;
-        settings.extend(flags.into_iter().filter_map(|(key, value)| Some((key.into(), value?))));
-        Ok(settings)
+    pub fn settings(&self) -> Result<Settings> {
+        self.config.with_flags(self.parallelism, self.from_savepoint.clone(), self.allow_non_restored_state)
     }
+}
+
+fn parallelism() -> RangedI64ValueParser<u32> {
+    value_parser!(u32).range(1..=i64::from(MAX_PARALLELISM))
 }
 
 #[derive(Clone, Copy, ValueEnum)]

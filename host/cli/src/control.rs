@@ -1,133 +1,108 @@
-//! `tidemill list`, `savepoint`, `checkpoint`, `stop` and `cancel`.
+//! The commands that list and steer jobs.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use jiff::Timestamp;
-use reqwest::Method;
 use serde_json::{Value, json};
-use tidemill_snapshot::{METADATA, Snapshot, SnapshotKind};
+use tidemill_client::{State, Summary};
 
-use crate::args::{ConfigArgs, Server, Target};
-use crate::client::Client;
+use crate::args::{CancelArgs, Format, ListArgs, SavepointArgs, Server, StopArgs, Target, UpgradeArgs};
+use crate::connect::{self, absolute};
 use crate::job;
-use crate::terminal::{note, print};
+use crate::terminal::note;
 
-pub fn list(server: &Server, only_running: bool, all: bool) -> Result<()> {
-    let overview = Client::new(server)?.call(Method::GET, "/jobs/overview", None)?;
-    let is_shown = |job: &&Value| match text(&job["state"]) {
-        "FINISHED" | "FAILED" | "CANCELED" => all,
-        "CREATED" => all || !only_running,
-        _ => true,
+pub async fn list(ListArgs { server, running, scheduled, all }: &ListArgs) -> Result<()> {
+    let mut jobs = server.connect()?.list().await?;
+    jobs.retain(|job| match job.state {
+        _ if *all => true,
+        State::Created => *scheduled || !running,
+        state => !state.has_ended() && (*running || !scheduled),
+    });
+    let line = |job: &Summary| {
+        let started = Timestamp::from_millisecond(job.start_time).unwrap_or_default();
+        let waiting = job.waiting.as_ref().map(|why| format!(", waiting: {why}")).unwrap_or_default();
+        // A name is a stranger's text, and must not steer the terminal or pass for another line.
+        let name = job.name.replace(char::is_control, "\u{fffd}");
+        format!("{started:.0} : {} : {name} ({}){waiting}\n", job.id, job.state)
     };
-    let line = |job: &Value| {
-        let started =
-            job["start-time"].as_i64().and_then(|it| Timestamp::from_millisecond(it).ok()).unwrap_or_default();
-        format!("{started:.0} : {} : {} ({})\n", text(&job["jid"]), text(&job["name"]), text(&job["state"]))
-    };
-    let lines: String = overview["jobs"].as_array().into_iter().flatten().filter(is_shown).map(line).collect();
-    if lines.is_empty() {
-        note("No running jobs");
+    if jobs.is_empty() && !server.format.json {
+        note(if *scheduled && !running && !all { "No scheduled jobs" } else { "No running jobs" });
     }
-    print(&lines)
+    server.format.report(&jobs.iter().map(line).collect::<String>(), &json!({"jobs": jobs}))
 }
 
-pub fn savepoint(target: &Target, dir: Option<&str>) -> Result<()> {
-    save(target, "savepoints", json!({"target-directory": dir.map(absolute).transpose()?}))
-        .context("no savepoint was taken")
-}
-
-pub fn stop(target: &Target, dir: Option<&str>, drain: bool) -> Result<()> {
-    let body = json!({"targetDirectory": dir.map(absolute).transpose()?, "drain": drain});
-    save(target, "stop", body).context("the job could not be stopped with a savepoint")
-}
-
-fn save(Target { server, job_id }: &Target, route: &str, body: Value) -> Result<()> {
-    let (path, results) = (format!("/jobs/{job_id}/{route}"), format!("/jobs/{job_id}/savepoints"));
-    let saved = Client::new(server)?.operate(&path, body, &results)?;
-    print(&format!("Savepoint completed. Path: {}\n", text(&saved["location"])))
-}
-
-pub fn checkpoint(Target { server, job_id }: &Target) -> Result<()> {
-    let path = format!("/jobs/{job_id}/checkpoints");
-    let taken = Client::new(server)?.operate(&path, json!({}), &path).context("no checkpoint was taken")?;
-    print(&format!("Checkpoint {} for job {job_id} completed.\n", taken["checkpointId"]))
-}
-
-pub fn cancel(Target { server, job_id }: &Target) -> Result<()> {
-    Client::new(server)?.call(Method::PATCH, &format!("/jobs/{job_id}?mode=cancel"), None)?;
-    print(&format!("Cancelled job {job_id}.\n"))
-}
-
-pub fn dispose(location: &str, config: &ConfigArgs) -> Result<()> {
-    let runtime = job::runtime()?;
-    let folder = config.load()?.storage(runtime.handle()).folder(location)?;
-    let folder = if folder.name() == METADATA { folder.parent() } else { folder };
-    let location = folder.location();
-    let snapshot = Snapshot::at(&folder)?.with_context(|| format!("there is no savepoint at {location}"))?;
-    ensure!(
-        snapshot.metadata.kind == SnapshotKind::Savepoint,
-        "{location} is a checkpoint, which shares its files with others. To be rid of them all, delete {}",
-        folder.parent().location()
-    );
-    snapshot.dispose()?;
-    print(&format!("Savepoint '{location}' disposed.\n"))
-}
-
-/// The job may run in another folder than this command.
-fn absolute(location: &str) -> Result<String> {
-    let is_url = location.contains("://") || location.starts_with("file:");
-    Ok(if is_url { location.into() } else { std::path::absolute(location)?.display().to_string() })
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn run(server: &Server, job: &crate::args::JobArgs, is_detached: bool) -> Result<()> {
-    let mut settings = job.settings()?;
-    settings.retain(|key, _| tidemill_config::scope(key).ok() != Some(tidemill_config::Scope::Process));
-    let client = Client::new(server)?;
-    let uploaded = client.upload(job::package_name(job.path()), job::read(job.path())?)?;
-    let (jar, body) = (
-        text(&uploaded["filename"]),
-        json!({"programArgsList": job.args(), "flinkConfiguration": settings, "attached": !is_detached}),
-    );
-    let started = client.call(Method::POST, &format!("{jar}/run"), Some(body));
-    client.call(Method::DELETE, jar, None)?;
-    let started = started?;
-    print(text(&started["help"]))?;
-    for id in started["jobids"].as_array().into_iter().flatten().map(text) {
-        if is_detached {
-            print(&format!("Job has been submitted with JobID {id}\n"))?;
-            continue;
-        }
-        note(format_args!("Job has been submitted with JobID {id}"));
-        logs(&client, id, true, true)?;
-        let end = client.call(Method::GET, &format!("/jobs/{id}/progress"), None)?;
-        ensure!(end["state"] == "FINISHED", "the job is {}: {}", text(&end["state"]), text(&end["failure"]));
+pub async fn savepoint(SavepointArgs { server, job_id, dir, dispose, options }: &SavepointArgs) -> Result<()> {
+    if let Some(location) = dispose {
+        return self::dispose(server, location).await;
     }
-    Ok(())
-}
-
-pub fn logs(client: &Client, id: &str, follows: bool, is_attached: bool) -> Result<()> {
-    let (mut from, wait) = (String::new(), if follows { 10_000 } else { 0 });
-    loop {
-        let page =
-            client.call(Method::GET, &format!("/jobs/{id}/log?wait={wait}&attached={is_attached}{from}"), None)?;
-        for entry in page["entries"].as_array().into_iter().flatten() {
-            match text(&entry["stream"]) {
-                "stdout" => print(text(&entry["text"]))?,
-                _ => crate::terminal::log(text(&entry["text"]).as_bytes()),
-            }
-        }
-        if page["ended"] == true || !follows && page["entries"][0].is_null() {
-            return Ok(());
-        }
-        from = format!("&from={}", text(&page["next"]));
+    let (id, dir) = (job_id.context("name the job")?.to_string(), dir.as_deref().map(absolute).transpose()?);
+    if options.detached {
+        return trigger(server, &format!("/jobs/{id}/savepoints"), json!({"target-directory": dir})).await;
     }
+    let taken = server.connect()?.job(&id).await?.savepoint(dir.as_deref()).await;
+    saved(server.format, &id, &taken.context("no savepoint was taken")?)
 }
 
-pub fn rescale(Target { server, job_id }: &Target, parallelism: u32) -> Result<()> {
-    let path = format!("/jobs/{job_id}/rescales");
-    Client::new(server)?.operate(&path, json!({"parallelism": parallelism}), &path)?;
-    print(&format!("Rescaled job {job_id} to parallelism {parallelism}.\n"))
+pub async fn stop(StopArgs { target, savepoint_path, drain, options }: &StopArgs) -> Result<()> {
+    let dir = savepoint_path.as_deref().map(absolute).transpose()?;
+    if options.detached {
+        let path = format!("/jobs/{}/stop", target.job_id);
+        return trigger(&target.server, &path, json!({"targetDirectory": dir, "drain": drain})).await;
+    }
+    stop_at(target, dir.as_deref(), *drain).await
+}
+
+async fn stop_at(target: &Target, dir: Option<&str>, drain: bool) -> Result<()> {
+    let job = target.find().await?;
+    let stopped = if drain { job.drain(dir).await } else { job.stop(dir).await };
+    saved(target.server.format, job.id(), &stopped.context("the job could not be stopped with a savepoint")?)
+}
+
+fn saved(format: Format, id: &str, location: &str) -> Result<()> {
+    format.report(&format!("Savepoint completed. Path: {location}\n"), &json!({"id": id, "savepoint": location}))
+}
+
+async fn trigger(server: &Server, path: &str, body: Value) -> Result<()> {
+    let answer = server.connect()?.call(path, Some(body)).await?;
+    let id = answer["request-id"].as_str().context("the JobManager gave the request no id")?;
+    server.format.report(&format!("Savepoint requested. Trigger id: {id}\n"), &answer)
+}
+
+/// Needs no cluster unless one is named.
+async fn dispose(server: &Server, location: &str) -> Result<()> {
+    let (settings, location) = (server.config.read()?, absolute(location)?);
+    let is_remote = server.cluster.address(&settings).is_some();
+    let client = if is_remote { server.connect()? } else { connect::builder(settings).embedded()? };
+    client.dispose_savepoint(&location).await?;
+    server.format.report(&format!("Savepoint '{location}' disposed.\n"), &json!({"disposed": location}))
+}
+
+pub async fn checkpoint(target: &Target) -> Result<()> {
+    let (number, id) = (target.find().await?.checkpoint().await.context("no checkpoint was taken")?, target.job_id);
+    let text = format!("Checkpoint {number} for job {id} completed.\n");
+    target.server.format.report(&text, &json!({"id": id, "checkpoint": number}))
+}
+
+pub async fn cancel(CancelArgs { target, with_savepoint }: &CancelArgs) -> Result<()> {
+    if let Some(dir) = with_savepoint {
+        return stop_at(target, dir.as_deref().map(absolute).transpose()?.as_deref(), false).await;
+    }
+    target.find().await?.cancel().await?;
+    target.server.format.report(&format!("Cancelled job {}.\n", target.job_id), &json!({"id": target.job_id}))
+}
+
+pub async fn rescale(target: &Target, parallelism: u32) -> Result<()> {
+    target.find().await?.rescale(parallelism).await?;
+    let text = format!("Rescaled job {} to parallelism {parallelism}.\n", target.job_id);
+    target.server.format.report(&text, &json!({"id": target.job_id, "parallelism": parallelism}))
+}
+
+pub async fn upgrade(args: &UpgradeArgs) -> Result<()> {
+    let (Target { server, job_id }, (path, job_args)) = (&args.target, args.job_and_args.split_at(1));
+    let old = server.cluster.connect(&server.config, args.settings()?)?.job(&job_id.to_string()).await?;
+    let run = job::to_run(path[0].as_ref())?;
+    let run = if job_args.is_empty() && !args.no_args { run } else { run.args(job_args) };
+    let upgraded = old.upgrade(run, args.savepoint_path.as_deref().map(absolute).transpose()?.as_deref()).await?;
+    let (id, savepoint) = (upgraded.job.id(), &upgraded.savepoint);
+    let text = format!("Savepoint completed. Path: {savepoint}\nJob has been submitted with JobID {id}\n");
+    server.format.report(&text, &json!({"id": id, "savepoint": savepoint}))
 }

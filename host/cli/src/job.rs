@@ -1,23 +1,13 @@
-//! What `run` and `plan` share: from a path to a package, and a JobManager for it.
+//! From a path to a package, and what it takes to load one.
 
 use std::path::Path;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
+use tidemill_client::{COMPILE_ARGUMENT, Package, Run};
 use tidemill_config::Config;
-use tidemill_jobmanager::{Code, JobManager, Mode, Options, Submit};
-use tidemill_sandbox::{Compiler, Console, Sandbox};
+use tidemill_sandbox::{Compiler, Sandbox};
 use tokio::runtime::{Builder, Handle, Runtime};
-
-use crate::args::{COMPILE, JobArgs};
-use crate::terminal::note;
-
-pub struct Loaded {
-    pub manager: JobManager,
-    pub submit: Submit,
-    pub sandbox: Sandbox,
-    pub runtime: Runtime,
-}
 
 /// Tasks have threads of their own. This one carries only control messages, timers and requests to storage.
 pub fn runtime() -> Result<Runtime> {
@@ -25,7 +15,7 @@ pub fn runtime() -> Result<Runtime> {
 }
 
 pub fn sandbox(config: &Config, runtime: &Handle) -> Result<Sandbox> {
-    let compiler = Compiler { program: env::current_exe()?, args: vec![COMPILE.into()] };
+    let compiler = Compiler { program: env::current_exe()?, args: vec![COMPILE_ARGUMENT.into()] };
     Ok(Sandbox::new(tidemill_build::cache_dir()?.join("compiled"), compiler, config.sandbox, runtime.clone())?)
 }
 
@@ -35,18 +25,9 @@ pub fn read(path: &Path) -> Result<Vec<u8>> {
     fs::read(&built).with_context(|| format!("cannot read {}", built.display()))
 }
 
-/// Builds and compiles the job as needed.
-pub fn load(job: &JobArgs, console: Console) -> Result<Loaded> {
-    let (config, path, runtime) = (job.config()?, job.path(), runtime()?);
-    let (component, sandbox, name) = (read(path)?, sandbox(&config, runtime.handle())?, package_name(path));
-    let on_compile = || note(format_args!("Compiling {name} to machine code, which is kept for the next run"));
-    let package = sandbox.load(&component, &on_compile).with_context(|| format!("cannot load {}", path.display()))?;
-
-    let storage = config.storage(runtime.handle());
-    let options = Options { mode: Mode::Embedded, config, sandbox: sandbox.clone(), storage, console: Some(console) };
-    let (code, args) = (Code::loaded(package, name), job.args().to_vec());
-    let submit = Submit { code, args, settings: <_>::default(), tenant: None, job_id: None, is_attached: false };
-    Ok(Loaded { manager: JobManager::open(options)?, submit, sandbox, runtime })
+/// Builds the job if need be.
+pub fn to_run(path: &Path) -> Result<Run> {
+    Ok(Run::new(Package::new(package_name(path), read(path)?)))
 }
 
 pub fn package_name(path: &Path) -> String {

@@ -1,16 +1,19 @@
 //! The `tidemill` command.
 
 mod args;
-mod client;
+mod attached;
+mod connect;
 mod control;
 mod inspect;
 mod job;
+mod logs;
 mod plan;
 mod progress;
 mod resume;
 mod run;
 mod serve;
 mod signals;
+mod spellings;
 mod tenant;
 mod terminal;
 
@@ -19,10 +22,10 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
-use args::{Cli, Command, Server, Target};
-use client::Client;
+use args::{Cli, Command};
+use connect::block_on;
 use terminal::{OutputClosed, note};
 
 const FAILED: u8 = 1;
@@ -32,7 +35,8 @@ const OUTPUT_CLOSED: u8 = 141;
 const TERMINATED: u8 = 143;
 
 fn main() -> ExitCode {
-    match execute(Cli::parse().command) {
+    tidemill_client::compile_if_asked();
+    match execute(Cli::parse_from(spellings::respelled(std::env::args_os())).command) {
         Ok(code) => code,
         Err(error) if error.is::<OutputClosed>() => OUTPUT_CLOSED.into(),
         Err(error) => {
@@ -44,28 +48,22 @@ fn main() -> ExitCode {
 
 fn execute(command: Command) -> Result<ExitCode> {
     match command {
-        Command::Run { jobmanager: None, job, .. } => return run::run(&job),
-        Command::Run { jobmanager: Some(jobmanager), detached, job } => {
-            control::run(&Server { jobmanager }, &job, detached)?
-        }
-        Command::Rescale { target, parallelism } => control::rescale(&target, parallelism)?,
-        Command::Logs { target, follow } => {
-            control::logs(&Client::new(&target.server)?, &target.job_id.to_string(), follow, false)?
-        }
+        Command::Run(args) => return block_on(run::run(&args)),
         Command::Jobmanager(config) => return serve::job_manager(config.load()?),
         Command::Taskmanager(config) => return serve::task_manager(config.load()?),
         Command::Cluster(config) => return serve::cluster(config.load()?),
         Command::Application(job) => return serve::application(&job),
-        Command::Plan { json, job } => plan::show(&job, json)?,
-        Command::List { server, running, all } => control::list(&server, running, all)?,
-        Command::Savepoint { dispose: Some(path), config, .. } => control::dispose(&path, &config)?,
-        Command::Savepoint { jobmanager, job_id, dir, .. } => {
-            let (jobmanager, job_id) = jobmanager.zip(job_id).context("name the job and its JobManager")?;
-            control::savepoint(&Target { server: Server { jobmanager }, job_id }, dir.as_deref())?;
+        Command::Plan { cluster, format, job } => block_on(plan::show(&cluster, &job, format))?,
+        Command::List(args) => block_on(control::list(&args))?,
+        Command::Logs { target, follow } => {
+            block_on(async { logs::show(&target.find().await?, follow, target.server.format).await })?;
         }
-        Command::Checkpoint(target) => control::checkpoint(&target)?,
-        Command::Stop { target, savepoint_path, drain } => control::stop(&target, savepoint_path.as_deref(), drain)?,
-        Command::Cancel(target) => control::cancel(&target)?,
+        Command::Savepoint(args) => block_on(control::savepoint(&args))?,
+        Command::Checkpoint { target, .. } => block_on(control::checkpoint(&target))?,
+        Command::Stop(args) => block_on(control::stop(&args))?,
+        Command::Cancel(args) => block_on(control::cancel(&args))?,
+        Command::Rescale { target, parallelism } => block_on(control::rescale(&target, parallelism))?,
+        Command::Upgrade(args) => block_on(control::upgrade(&args))?,
         Command::Tenant(args) => tenant::manage(args)?,
         Command::Inspect(args) => inspect::inspect(&args)?,
         Command::Build { dir, output } => build(&dir, output.as_deref())?,
@@ -73,12 +71,10 @@ fn execute(command: Command) -> Result<ExitCode> {
             tidemill_build::new_project(&dir, lang.into())?;
             note(format_args!("Created {0}. Try it: tidemill run {0}", dir.display()));
         }
-        // The parent words the error.
-        Command::Compile => {
-            if let Err(error) = tidemill_sandbox::compile_in_this_process() {
-                note(format_args!("{error:#}"));
-                return Ok(FAILED.into());
-            }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tidemill", &mut script);
+            terminal::print(&script)?;
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -2,12 +2,13 @@
 
 use tidemill_config::SECRETS;
 
-use crate::args::JobArgs;
+use crate::args::RunArgs;
 
 /// `same_state` is whether `location` still holds what this run began from, so that `-n` is needed again.
-pub fn advice(job: &JobArgs, location: &str, same_state: bool) -> String {
+pub fn advice(RunArgs { cluster, job, .. }: &RunArgs, location: &str, same_state: bool) -> String {
     let program = std::env::args_os().next().map_or("tidemill".into(), |it| it.to_string_lossy().into_owned());
     let mut words = vec![program, "run".into(), "-s".into(), location.into()];
+    words.extend(cluster.jobmanager.iter().flat_map(|it| ["-m".into(), it.clone()]));
     words.extend((job.allow_non_restored_state && same_state).then(|| "-n".into()));
     words.extend(job.parallelism.into_iter().flat_map(|it| ["-p".into(), it.to_string()]));
     words.extend(job.config.file.iter().flat_map(|it| ["--config".into(), it.display().to_string()]));

@@ -7,6 +7,10 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use rustix::fs::{FileType, fstat};
+use serde::Serialize;
+use tidemill_client::Stream;
+
+use crate::args::Format;
 
 const ERASE_LINE: &str = "\r\x1b[K";
 /// A line that wrapped could not be erased.
@@ -38,6 +42,31 @@ pub fn print(text: &(impl AsRef<[u8]> + ?Sized)) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(OutputClosed.into()),
         written => written.context("cannot write to standard output"),
     }
+}
+
+/// On one line.
+pub fn print_json(value: &impl Serialize) -> Result<()> {
+    print(&(serde_json::to_string(value)? + "\n"))
+}
+
+pub fn print_help(text: &str) -> Result<()> {
+    print(&format!("{}\n", text.trim_end()))
+}
+
+impl Format {
+    /// Prints one or the other.
+    pub fn report(self, text: &str, json: &impl Serialize) -> Result<()> {
+        if self.json { print_json(json) } else { print(text) }
+    }
+}
+
+/// Shows whole lines of a job's.
+pub fn show(stream: Stream, lines: &[u8]) -> Result<()> {
+    if stream == Stream::Stdout {
+        return print(lines);
+    }
+    log(lines);
+    Ok(())
 }
 
 /// Writes a line to standard error.

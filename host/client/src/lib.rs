@@ -112,6 +112,16 @@ impl Client {
         }
     }
 
+    /// Gets what is at a path of a cluster's REST API, or posts `body` there.
+    #[doc(hidden)]
+    pub async fn call(&self, path: &str, body: Option<serde_json::Value>) -> Result<serde_json::Value> {
+        match (&self.0, body) {
+            (Backend::Embedded(_), _) => Err(Error::invalid("this needs a cluster")),
+            (Backend::Remote(remote), None) => remote.get(path).await,
+            (Backend::Remote(remote), Some(body)) => remote.post(path, body).await,
+        }
+    }
+
     /// Cancels the embedded jobs that still run, without waiting for them, and closes their REST ports once the
     /// answers on their way have left. Dropping the client and all its jobs does the same in the background. Jobs on a
     /// cluster are left alone.

@@ -143,8 +143,11 @@ impl Remote {
 
     /// Posts a request, and asks after it under `results` until it has ended.
     pub async fn operate(&self, path: &str, body: Value, results: &str) -> Result<OperationResult> {
-        let triggered = self.send(self.request(Method::POST, path).json(&body).timeout(self.timeout)).await?;
-        self.result(results, triggered).await
+        self.result(results, self.post(path, body).await?).await
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: Value) -> Result<T> {
+        self.send(self.request(Method::POST, path).json(&body).timeout(self.timeout)).await
     }
 
     async fn result(&self, results: &str, Triggered { id }: Triggered) -> Result<OperationResult> {
