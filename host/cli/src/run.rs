@@ -54,8 +54,8 @@ pub async fn run(args: &RunArgs) -> Result<ExitCode> {
     } else if address.is_some() {
         terminal::log(accepted.as_bytes());
     }
-    if let Some(address) = submitted.rest_address {
-        note(format_args!("REST: http://{address}"));
+    if let Some(url) = submitted.rest_url {
+        note(format_args!("REST: {url}"));
     }
     let code = Attached::new(args, address, submitted.jobs).wait(signals, signalled, print_failures).await;
     client.close().await;

@@ -75,13 +75,14 @@ impl Embedded {
     fn start(self: &Arc<Self>, run: Run) -> Result<Submitted> {
         let (submit, config) = (self.load(run)?, &self.config);
         let port = config.rest_port.map(|port| self.bind(port)).transpose()?;
-        let rest_address = port.as_ref().map(Port::address).transpose().map_err(Error::internal)?;
+        let address = port.as_ref().map(Port::address).transpose().map_err(Error::internal)?;
+        let rest_url = address.map(|address| format!("{}://{address}", config.security.rest.scheme()));
         let manager = self.manager()?;
         let handles = match manager.submit(&submit).inspect_err(|_| manager.stop()).map_err(Error::of_manager)? {
             tidemill_jobmanager::Submitted::Jobs(handles) => handles,
             tidemill_jobmanager::Submitted::Help(text) => {
                 manager.stop();
-                return Ok(Submitted { jobs: Vec::new(), help: Some(text), rest_address: None });
+                return Ok(Submitted { jobs: Vec::new(), help: Some(text), rest_url: None });
             }
         };
 
@@ -100,7 +101,7 @@ impl Embedded {
         keepers.retain(|keeper| !keeper.is_finished());
         keepers.push(keeper);
         let jobs = handles.into_iter().map(|job| self.wrap(job, submit.is_attached)).collect();
-        Ok(Submitted { jobs, help: None, rest_address })
+        Ok(Submitted { jobs, help: None, rest_url })
     }
 
     fn bind(&self, port: u16) -> Result<Port> {

@@ -29,7 +29,6 @@ mod progress;
 mod remote;
 mod run;
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 pub use builder::{Builder, COMPILE_ARGUMENT, compile_if_asked};
@@ -62,7 +61,7 @@ pub struct Submitted {
     /// The text that the arguments asked for, as with `--help`. Then there are no jobs.
     pub help: Option<String>,
     /// Where an embedded run serves the REST API, if `rest.port` is set.
-    pub rest_address: Option<SocketAddr>,
+    pub rest_url: Option<String>,
 }
 
 impl Client {

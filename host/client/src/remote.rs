@@ -75,7 +75,7 @@ impl Remote {
         let is_attached = run.is_attached;
         let Started { jobids, help } = self.start(run, "run").await?;
         let jobs = jobids.into_iter().map(|id| Job::new(id, Place::Remote(self.clone()), is_attached)).collect();
-        Ok(Submitted { jobs, help, rest_address: None })
+        Ok(Submitted { jobs, help, rest_url: None })
     }
 
     pub async fn plan(self: &Arc<Self>, run: Run) -> Result<Plan> {
