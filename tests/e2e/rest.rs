@@ -263,7 +263,7 @@ fn refusals_are_one_sentence_with_a_fitting_status() {
         ("PUT", format!("{path}/resource-requirements"), bounds(9, 9), 409, "would need 9 slots"),
         ("POST", "/jars/upload".into(), none.clone(), 400, "multipart"),
         ("POST", "/jars/nothing/run".into(), none.clone(), 404, "no uploaded package"),
-        ("POST", run.clone(), none.clone(), 400, "required"),
+        ("POST", run.clone(), none.clone(), 400, "Usage: spread"),
         ("POST", run.clone(), with("jobId", json!(job.id)), 400, "already"),
         ("POST", run.clone(), with("parallelism", json!(0)), 400, "parallelism.default"),
         ("POST", run.clone(), with("savepointPath", json!(api.cluster.path("gone"))), 400, "there is no savepoint"),

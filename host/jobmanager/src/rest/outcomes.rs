@@ -18,7 +18,7 @@ use crate::{JobHandle, JobReport, JobStatus};
 const CLASS: &str = "tidemill.Failure";
 /// A `SerializedThrowable` in Java's serialization, up to its message. Flink's client cannot do without one.
 const THROWABLE: &[u8] = b"\xac\xed\x00\x05\
-    sr\x00\x29org.apache.flink.util.SerializedThrowable\x16\x9d\xf5\x1f\xa7\x13\xf3\x02\x00\x00\
+    sr\x00\x29org.apache.flink.util.SerializedThrowable\x65\x16\x9d\xf5\x1f\xa7\x13\xf3\x02\x00\x00\
     xr\x00\x13java.lang.Exception\xd0\xfd\x1f\x3e\x1a\x3b\x1c\xc4\x02\x00\x00\
     xr\x00\x13java.lang.Throwable\xd5\xc6\x35\x27\x39\x77\xb8\xcb\x03\x00\x01\
     L\x00\x0ddetailMessaget\x00\x12Ljava/lang/String;xpt";
