@@ -1,7 +1,9 @@
 //! What a job's plan and settings ask for.
 
 use tidemill_grants::{Denied, Grants};
-use tidemill_graph::plan::{Database, KafkaCluster, Kind, Lookup, Service, SinkConnector, SourceConnector};
+use tidemill_graph::plan::{
+    Database, KafkaCluster, Kind, Lookup, Service, Sink, SinkConnector, Source, SourceConnector,
+};
 
 use crate::planning::Launch;
 
@@ -30,7 +32,10 @@ impl Need<'_> {
 /// Each with the operator or the key that asks for it.
 pub fn needs(launch: &Launch) -> Vec<(String, Need<'_>)> {
     let operators = launch.spec.graph.job.operators.iter();
-    let of_operators = operators.filter_map(|it| Some((format!("operator '{}'", it.name), need(&it.kind)?)));
+    let of_operators = operators.flat_map(|it| {
+        let asked = need(&it.kind).into_iter().chain(has_own_registry(&it.kind).then_some(Need::OwnConnection));
+        asked.map(|need| (format!("operator '{}'", it.name), need))
+    });
     let checkpoints =
         launch.config.checkpoint_dir.iter().map(|dir| ("execution.checkpointing.dir".into(), Need::Output(dir)));
     let savepoints = launch.config.savepoint_dir.iter();
@@ -69,5 +74,16 @@ fn server(database: &Database) -> Need<'_> {
     match database {
         Database::Connection(name) => Need::Connection(name),
         Database::Url(_) => Need::OwnConnection,
+    }
+}
+
+/// It may go with a named connection.
+fn has_own_registry(kind: &Kind) -> bool {
+    match kind {
+        Kind::Source(Source { connector: SourceConnector::Kafka(kafka), .. }) => {
+            kafka.cluster.schema_registry.is_some()
+        }
+        Kind::Sink(Sink { connector: SinkConnector::Kafka(kafka), .. }) => kafka.cluster.schema_registry.is_some(),
+        _ => false,
     }
 }
