@@ -143,7 +143,7 @@ fn a_prefix_on_s3_is_granted_in_whole_parts() {
 
 #[test]
 fn servers_are_reached_only_as_granted() {
-    let shared = Shared::start(1, "");
+    let shared = Shared::start(1, "sandbox.call-timeout=1h");
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     server.set_nonblocking(true).unwrap();
     let address = server.local_addr().unwrap();
@@ -157,7 +157,8 @@ fn servers_are_reached_only_as_granted() {
         let plan =
             json!({"version": 1, "sdk": {"language": "none", "version": "0"}, "jobs": [{"operators": operators}]});
         let mut command = ann.command("run");
-        command.arg("-d").arg(job("tests/jobs/puppet")).arg(plan.to_string());
+        // Its source sleeps when it is polled.
+        command.arg("-d").arg(job("tests/jobs/puppet")).args([&plan.to_string(), "0/13 sleep"]);
         command
     };
     let to_kafka = |cluster: Value, topic: &str| json!({"sink": {"connector": {"kafka": {"cluster": cluster, "topic": topic}}, "format": {"text": {}}, "codec": "text"}});
