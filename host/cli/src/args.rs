@@ -93,6 +93,8 @@ pub enum Command {
     Inspect(InspectArgs),
     /// Manage the tenants of a cluster: their tokens, quotas and grants
     Tenant(crate::tenant::TenantArgs),
+    /// Show the CPU time, memory and bytes that tenants have used
+    Usage(Server),
     /// Start the JobManager of a session cluster
     Jobmanager(ConfigArgs),
     /// Start a TaskManager, which offers its slots to a JobManager

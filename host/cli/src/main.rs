@@ -16,6 +16,7 @@ mod signals;
 mod spellings;
 mod tenant;
 mod terminal;
+mod usage;
 
 use std::fs;
 use std::path::Path;
@@ -65,6 +66,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Rescale { target, parallelism } => block_on(control::rescale(&target, parallelism))?,
         Command::Upgrade(args) => block_on(control::upgrade(&args))?,
         Command::Tenant(args) => tenant::manage(args)?,
+        Command::Usage(server) => block_on(usage::show(&server))?,
         Command::Inspect(args) => inspect::inspect(&args)?,
         Command::Build { dir, output } => build(&dir, output.as_deref())?,
         Command::New { dir, lang } => {
