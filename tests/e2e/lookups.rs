@@ -238,6 +238,23 @@ fn a_cluster_refuses_a_host_that_is_not_granted() {
 }
 
 #[test]
+fn metrics_count_calls_retries_hits_and_failures() {
+    let service = Service::start();
+    let cluster = Cluster::in_one_process(1, &format!("sandbox.http-hosts={}", service.address));
+    let texts = ["plain", "plain", "plain", "plain", "skip", "flaky", "forbidden", "held"];
+    fs::copy(rows((0..).zip(texts)), cluster.path("rows")).unwrap();
+    let args = format!("--scenario enrich --url {} --input {{dir}}/rows --cache 600000", service.url());
+    let job = cluster.submit("-p 1", path(Language::Rust), &args);
+    job.runs();
+    let vertex = job.get("")["vertices"][1]["id"].as_str().unwrap().to_owned();
+    let names = "numLookupCalls,numLookupRetries,numLookupCacheHits,numLookupFailures";
+    job.runs_until("all but the last are counted", || {
+        let metrics = job.get(&format!("/vertices/{vertex}/subtasks/metrics?get={names}"));
+        metrics.as_array().unwrap().iter().map(|metric| metric["sum"].as_f64()).eq([4.0, 2.0, 3.0, 1.0].map(Some))
+    });
+}
+
+#[test]
 fn the_cache_keeps_answers_within_its_limits_and_no_failures() {
     let calls = |texts: &[&str], args: &str| {
         let service = Service::start();
