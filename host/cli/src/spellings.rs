@@ -39,7 +39,7 @@ pub fn respelled(args: impl Iterator<Item = OsString>) -> Vec<OsString> {
 mod tests {
     #[test]
     fn only_our_own_flags_are_respelled() {
-        let respelled = |line: &str| super::respelled(line.split(' ').map(Into::into)).join(" ".as_ref());
+        let respelled = |line: &str| super::respelled(line.split(' ').map(Into::into)).join(std::ffi::OsStr::new(" "));
         assert_eq!(respelled("t run -m h:1 -sae job -sae"), "t run -m h:1 --shutdown-on-attached-exit job -sae");
         assert_eq!(
             respelled("t stop ID -p -full -type native -detached"),
