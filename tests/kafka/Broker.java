@@ -3,7 +3,6 @@ import java.io.BufferedReader;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
 import java.nio.charset.StandardCharsets;
-import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Collections;
@@ -30,7 +29,8 @@ public final class Broker {
         try {
             start(folder.resolve("server.properties").toString(), List.of(args).subList(2, args.length));
             serve(new Client(args[1]), answers);
-            Utils.delete(Files.move(folder, Path.of(folder + ".ended")).toFile());
+            // Once this process has gone: a broker that loses its files halts at once, and would leave the rest.
+            new ProcessBuilder("sh", "-c", "cat; rm -rf -- \"$0\"", folder.toString()).start();
         } catch (Throwable error) {
             error.printStackTrace();
         } finally {
