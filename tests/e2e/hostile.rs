@@ -217,7 +217,7 @@ fn random_but_well_formed_calls_never_panic_the_host() {
             (0..4).map(|key| emit(POLL, &[key % 2][..key.min(1).into()], b"1", time(), time())).collect();
         let times = [time(), time(), time(), time()];
         script.push(report(POLL, HIGHEST, 0, 0, times[0], b""));
-        for &time in &times[1..(seed as usize).is_multiple_of(2).then_some(4).unwrap_or(1)] {
+        for &time in &times[1..if (seed as usize).is_multiple_of(2) { 4 } else { 1 }] {
             let usual =
                 [(0, 0), (0, 1), (1, 0), (1, 1), (2, 1), (3, 2), (4, 2), (5, 1), (7, 0), (9, 0), (10, 1), (13, 0)];
             let (op, port) =

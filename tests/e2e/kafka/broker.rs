@@ -118,7 +118,7 @@ impl Broker {
     #[track_caller]
     pub fn ask(&self, request: Value) -> Value {
         let ((child, answers), mut line) = (&mut *self.process(), String::new());
-        _ = writeln!(child.stdin.as_mut().unwrap(), "{}", request.to_string());
+        _ = writeln!(child.stdin.as_mut().unwrap(), "{request}");
         answers.read_line(&mut line).unwrap();
         assert!(!line.is_empty(), "the broker has ended:\n{}", fs::read_to_string(self.folder.join("log")).unwrap());
         let mut answer: Value = serde_json::from_str(&line).unwrap();

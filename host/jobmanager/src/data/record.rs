@@ -68,7 +68,7 @@ pub struct Next {
 
 impl Record {
     /// The job, set to begin from this snapshot.
-    pub fn from_snapshot(&self, location: &str) -> Self {
+    pub fn starting_at(&self, location: &str) -> Self {
         let mut record = Self { end: None, next: None, ..self.clone() };
         record.settings.insert(RESTORE_FROM.into(), location.into());
         record

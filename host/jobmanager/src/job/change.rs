@@ -71,7 +71,7 @@ impl JobHandle {
 
         *self.0.successor.lock() = Some(new.clone());
         let stopped = match folder {
-            Some(folder) => self.stop_for(Some(new.record.from_snapshot(&folder)), folder, false).await,
+            Some(folder) => self.stop_for(Some(new.record.starting_at(&folder)), folder, false).await,
             None => self.ask(Request::Suspend).await.map_err(Error::Conflict),
         };
         // A refusal or a failure may have stopped the job all the same, and then it goes on as the successor.
@@ -112,7 +112,7 @@ impl JobHandle {
         let _kept = self.keep_slots_for(&new).await?;
 
         let folder = self.savepoint_folder(dir, true).await?;
-        let new = new.record.from_snapshot(&folder);
+        let new = new.record.starting_at(&folder);
         let (_, savepoint) = match self.stop_for(Some(new.clone()), folder, false).await {
             Ok(stopped) => stopped,
             Err(error) => return self.save(|record| record.next = None).await.and(Err(error)),
@@ -125,8 +125,7 @@ impl JobHandle {
             },
             Err(error) => error.to_string(),
         };
-        let again =
-            Record { id: planning::random_id(), submitted: now_millis(), ..old.record.from_snapshot(&savepoint) };
+        let again = Record { id: planning::random_id(), submitted: now_millis(), ..old.record.starting_at(&savepoint) };
         let outcome = match self.hand_over(again, &savepoint).await {
             Ok(job) => {
                 job.wait_for(|it| it.has_ended() || it.is_up() || !it.failures.is_empty()).await;

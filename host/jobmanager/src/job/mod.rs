@@ -180,7 +180,7 @@ impl JobHandle {
             let folder = self.savepoint_folder(dir, drain).await?;
             // Without checkpoints, only the savepoint would tell a later JobManager what has been published.
             let launch = self.launch();
-            let resumed = launch.config.checkpoint_dir.is_none().then(|| launch.record.from_snapshot(&folder));
+            let resumed = launch.config.checkpoint_dir.is_none().then(|| launch.record.starting_at(&folder));
             let stopped = self.stop_for(resumed, folder, drain).await?;
             self.ended().await;
             Ok(stopped)

@@ -139,7 +139,7 @@ impl JobHandle {
         let mut successor = self.0.successor.lock().clone().filter(|_| !self.0.cancelled.is_cancelled())?;
         match (&last.status, &last.stopped_at, &successor.config.checkpoint_dir) {
             (_, Some(savepoint), None) => {
-                successor.record = successor.record.from_snapshot(savepoint);
+                successor.record = successor.record.starting_at(savepoint);
                 successor.config.restore_from = Some(savepoint.clone());
             }
             // It reached the end of its input, or may have published a part of its output.

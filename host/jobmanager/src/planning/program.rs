@@ -74,7 +74,7 @@ impl Main {
         let restore = config.restore_from.as_deref().map(find).transpose()?;
         if let Some(restore) = &restore {
             // A folder's latest checkpoint may be another by the time that the job is started again.
-            record = record.from_snapshot(&restore.snapshot.location());
+            record = record.starting_at(&restore.snapshot.location());
             record.restored_groups = Some(restore.snapshot.metadata.max_parallelism);
             record.id = restore.takeover.as_ref().map_or(record.id, |&(id, _)| id);
         }
