@@ -48,10 +48,10 @@ class Cluster:
         self._stack.callback(process.kill)
         return process
 
-    def task_manager(self, name: str) -> subprocess.Popen[bytes]:
-        """With one slot. Returns once it has registered."""
+    def task_manager(self, name: str, slots: int = 1) -> subprocess.Popen[bytes]:
+        """Returns once it has registered."""
         settings = (f"jobmanager.rpc.address={self._rpc}", f"taskmanager.resource-id={name}")
-        process = self._server(name, "taskmanager", "taskmanager.numberOfTaskSlots=1", *settings)
+        process = self._server(name, "taskmanager", f"taskmanager.numberOfTaskSlots={slots}", *settings)
         wait_until(name, lambda: any(each["id"] == name for each in self.call("GET", "/taskmanagers")["taskmanagers"]))
         return process
 

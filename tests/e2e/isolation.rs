@@ -7,7 +7,7 @@ use std::{fs, thread};
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::cluster::harness::{Cluster, Job, Server, wait_until};
+use crate::cluster::harness::{Cluster, Job, Server, wait_for, wait_until};
 use crate::departures::{data, flinks_hours, late_rows};
 use crate::examples::assert_same;
 use crate::support::{BINARY, Running, job, part_lines, run, tidemill};
@@ -28,8 +28,27 @@ fn total(job: &Job, metric: &str) -> f64 {
     job.get("")["vertices"].as_array().unwrap().iter().map(of).sum()
 }
 
-fn wait_for_free_slots(cluster: &Cluster, count: u64) {
-    wait_until("the slot to be free", || cluster.get("/overview")["slots-available"] == count);
+fn free_slots(cluster: &Cluster) -> u64 {
+    cluster.get("/overview")["slots-available"].as_u64().unwrap()
+}
+
+/// It lasts some eleven seconds, and would restart after a failure.
+fn departures(cluster: &Cluster) -> Job<'_> {
+    let args = format!("--input {} --output {{dir}}/out --rate 30000", data("departures-2013.csv.gz").display());
+    let job = cluster.submit("-Drestart-strategy.type=fixed-delay", "examples/departures", &args);
+    job.runs();
+    job
+}
+
+fn assert_exact(departures: &Job) {
+    departures.reaches("FINISHED");
+    assert_eq!(departures.failures(), [""; 0]);
+    let output = departures.cluster.path("out");
+    assert_same(&flinks_hours(), &part_lines(output.join("hourly")), "hourly");
+    assert_same(&late_rows(), &part_lines(output.join("late")), "late");
+    fs::remove_dir_all(output).unwrap();
+    let [sent, received] = ["numBytesOut", "numBytesIn"].map(|metric| total(departures, metric));
+    assert!(sent > 0.0 && sent == received, "{sent} bytes were sent, and {received} received");
 }
 
 fn peak_rss_mib(server: &Server) -> u64 {
@@ -41,12 +60,7 @@ fn peak_rss_mib(server: &Server) -> u64 {
 fn departures_is_exact_beside_every_kind_of_bad_job() {
     let memory = format!("taskmanager.memory.managed.size={}mb taskmanager.disk.size=32mb", 2 * SLOT_MIB);
     let cluster = Cluster::in_one_process(2, &format!("{memory} sandbox.call-timeout=2s"));
-    // The neighbour reads a pipe, so that it has work beside each bad job however long those take.
-    let flights = std::io::read_to_string(flate2::read::GzDecoder::new(fs::File::open(data("departures-2013.csv.gz")).unwrap()));
-    let (flights, pipe) = (flights.unwrap(), cluster.path("flights.csv"));
-    Command::new("mkfifo").arg(&pipe).succeeds();
-    let neighbour = cluster.submit(ONCE, "examples/departures", "--input {dir}/flights.csv --output {dir}/out");
-    let mut pipe = fs::OpenOptions::new().write(true).open(pipe).unwrap();
+    let mut neighbour = departures(&cluster);
 
     let budget = format!("memory budget of {SLOT_MIB} MiB");
     let bad_jobs: [(&str, &str, &str, &[&str]); 12] = [
@@ -63,12 +77,16 @@ fn departures_is_exact_beside_every_kind_of_bad_job() {
         (UNRULY, "", "crowd 8", &[]),
         (UNRULY, "", "crowd 400", &[&budget]),
     ];
-    let portions = flights.as_bytes().chunks(flights.len().div_ceil(bad_jobs.len()));
-    for ((path, options, args, cause), portion) in bad_jobs.into_iter().zip(portions) {
+    for (path, options, args, cause) in bad_jobs {
+        if neighbour.state() == "FINISHED" {
+            assert_exact(&neighbour);
+            neighbour = departures(&cluster);
+        }
         let bad = cluster.submit(&format!("{ONCE} {options}"), path, args);
-        std::io::Write::write_all(&mut pipe, portion).unwrap();
         if cause.is_empty() {
-            bad.runs_until("it to be held back", || total(&bad, "accumulateBackPressuredTimeMs") + total(&bad, "cpuTimeMs") > 3000.0);
+            bad.runs_until("it to be held back", || {
+                total(&bad, "accumulateBackPressuredTimeMs") + total(&bad, "cpuTimeMs") > 3000.0
+            });
             assert!((1.0..=(SLOT_MIB << 20) as f64).contains(&total(&bad, "memoryBytes")), "{args}");
             bad.cancel();
         } else {
@@ -76,15 +94,10 @@ fn departures_is_exact_beside_every_kind_of_bad_job() {
             let failure = bad.failures().remove(0);
             assert!(cause.iter().all(|phrase| failure.contains(phrase)), "{args}: {failure}");
         }
-        wait_for_free_slots(&cluster, 1);
+        wait_until("its slot to be free", || free_slots(&cluster) == 1 + u64::from(neighbour.state() == "FINISHED"));
     }
 
-    drop(pipe);
-    neighbour.reaches("FINISHED");
-    assert_eq!(neighbour.failures(), [""; 0]);
-    assert_same(&flinks_hours(), &part_lines(cluster.path("out/hourly")), "hourly");
-    assert_same(&late_rows(), &part_lines(cluster.path("out/late")), "late");
-    assert!(total(&neighbour, "numBytesOut") > 0.0 && total(&neighbour, "numBytesIn") == total(&neighbour, "numBytesOut"));
+    assert_exact(&neighbour);
     let peak = peak_rss_mib(&cluster.server);
     assert!(peak <= 2 * SLOT_MIB + OVERHEAD_MIB, "the process took {peak} MiB");
 }
@@ -97,9 +110,11 @@ fn more_tasks_get_a_slot_no_more_of_the_cpu() {
     jobs.iter().for_each(Job::runs);
     let used = || jobs.each_ref().map(|job| total(job, "cpuTimeMs"));
     let before = used();
-    let since = || (|now: [f64; 2]| [now[0] - before[0], now[1] - before[1]])(used());
-    wait_until("the jobs to compute", || (thread::sleep(Duration::from_secs(1)), since().iter().sum::<f64>() > 4000.0).1);
-    let [few, many] = since();
+    let [few, many] = wait_for("the jobs to compute", || {
+        thread::sleep(Duration::from_secs(1));
+        let now = used();
+        Some([now[0] - before[0], now[1] - before[1]]).filter(|[few, many]| few + many > 4000.0)
+    });
     assert!(many < 2.0 * few && few < 2.0 * many, "the few tasks got {few} ms, and the many {many} ms");
     jobs.iter().for_each(Job::cancel);
 }
@@ -112,7 +127,7 @@ fn a_job_cannot_raise_its_timeout_and_cancel_does_not_wait_for_it() {
         let stuck = cluster.submit("", MISBEHAVE, &format!("--mode {mode}"));
         stuck.runs_until("it to be stuck", || total(&stuck, "accumulateBusyTimeMs") > 300.0);
         stuck.cancel();
-        wait_for_free_slots(&cluster, 1);
+        wait_until("its slot to be free", || free_slots(&cluster) == 1);
     }
 }
 

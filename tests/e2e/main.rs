@@ -17,6 +17,7 @@ mod faults;
 mod files;
 mod formats;
 mod hostile;
+mod isolation;
 mod kafka;
 mod lookups;
 mod minio;

@@ -27,11 +27,13 @@ fn try_mutants(count: u64, check: fn(&[u8]) -> bool, good: &[Vec<u8>], mutate: f
 fn change_bytes(random: &mut Rng, input: &[u8]) -> Vec<u8> {
     let (before, after) = input.split_at(random.usize(..=input.len()));
     let length = random.choice([0, 1, 8, input.len() as u32, u32::MAX / 2, u32::MAX]).unwrap().to_le_bytes();
-    let (new, dropped): (&[u8], usize) = match random.u8(..5) {
+    let (new, dropped): (&[u8], usize) = match random.u8(..6) {
         0 => (&[], after.len()),
         1 => (&[], 1),
         2 => (&length, 4),
-        _ => (&[random.u8(..)], 1),
+        3 => (&[random.u8(..)], 1),
+        // A byte from nearby is more likely to be in its place.
+        _ => (&[after.get(random.usize(..3)).copied().unwrap_or(0)], 1),
     };
     [before, new, &after[dropped.min(after.len())..]].concat()
 }

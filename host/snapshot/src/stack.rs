@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
 
+use tidemill_budget::cpu;
 use tidemill_state::Delta;
 use tidemill_state::run::{Cursor, Entry};
 use tidemill_storage::Folder;
@@ -76,7 +77,10 @@ impl RunStack {
                 write_run(&folder, name, &mut Abandonable { entries, abandoned }, first > 0)
             }
         };
-        let thread = thread::Builder::new().name("merge runs".into()).spawn(work).map_err(tidemill_state::Error::Io)?;
+        let thread = thread::Builder::new()
+            .name("merge runs".into())
+            .spawn(cpu::inherit(work))
+            .map_err(tidemill_state::Error::Io)?;
         self.merge = Some(Merging { name, replaces: first..self.runs.len(), thread, abandoned });
         Ok(())
     }

@@ -49,6 +49,11 @@ impl Store {
         self.backend.footprint()
     }
 
+    /// The backend's. The journal counts its own.
+    pub fn bytes_on_disk(&self) -> usize {
+        self.backend.bytes_on_disk()
+    }
+
     /// Adds an entry that is known not to be there, which lets a checkpoint forget it if it is soon deleted.
     pub fn insert(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         self.note(Change::Insert, key, value)?;

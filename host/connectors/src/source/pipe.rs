@@ -5,6 +5,8 @@ use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::task::Waker;
 use std::thread;
 
+use tidemill_budget::cpu;
+
 use crate::store::Bytes;
 
 const CHUNK_BYTES: usize = 64 << 10;
@@ -24,11 +26,11 @@ impl Pipe {
     pub fn spawn(open: impl FnOnce() -> io::Result<Bytes> + Send + 'static, waker: &Waker) -> io::Result<Self> {
         let (sender, chunks) = mpsc::sync_channel(QUEUED_CHUNKS);
         let waker = waker.clone();
-        let send = move |chunk| sender.send(chunk).inspect(|()| waker.wake_by_ref()).is_ok();
-        thread::Builder::new().name("pipe-reader".into()).spawn(move || {
+        let send = move |chunk| cpu::away(|| sender.send(chunk)).inspect(|()| waker.wake_by_ref()).is_ok();
+        thread::Builder::new().name("pipe-reader".into()).spawn(cpu::inherit(move || {
             let end = open().and_then(|input| pump(input, |chunk| send(Ok(chunk))));
             send(end.map(|()| Vec::new()));
-        })?;
+        }))?;
         Ok(Self { chunks, current: Cursor::default() })
     }
 }

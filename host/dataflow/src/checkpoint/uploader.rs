@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
+use tidemill_budget::cpu;
 use tidemill_snapshot::{Run, RunStack, TaskSnapshot, write_run};
 use tidemill_state::{Delta, Partials};
 use tidemill_storage::{Folder, Storage};
@@ -43,7 +44,8 @@ impl Uploader {
             Writer { storage: task.storage.clone(), head: task.vertex().operators[0], shared, lists: HashMap::new() };
         let (events, mailbox, (sender, uploads)) = (task.events.clone(), task.control.0.clone(), channel::<Upload>());
         let work = move || {
-            for upload in uploads.iter().take_while(|_| mailbox.check_cancelled().is_ok()) {
+            let uploads = std::iter::from_fn(|| cpu::away(|| uploads.recv().ok()));
+            for upload in uploads.take_while(|_| mailbox.check_cancelled().is_ok()) {
                 let number = upload.order.number;
                 match crate::error::catch_panic(|| writer.write(upload)) {
                     Ok(snapshot) => events(TaskEvent::Checkpointed { number, snapshot }),
@@ -55,7 +57,7 @@ impl Uploader {
                 }
             }
         };
-        std::thread::Builder::new().name("upload".into()).spawn(work).map_err(Error::failed)?;
+        std::thread::Builder::new().name("upload".into()).spawn(cpu::inherit(work)).map_err(Error::failed)?;
         Ok(Self(sender))
     }
 

@@ -11,6 +11,9 @@ use crate::Task;
 use crate::chain::Chain;
 use crate::error::{Error, Result};
 
+/// Asking RocksDB for the size of its files takes its lock.
+const CHARGES_A_LOOK_AT_DISK: u64 = 16;
+
 pub(crate) struct KeyedState {
     pub(super) store: Store,
     operator: usize,
@@ -18,6 +21,8 @@ pub(crate) struct KeyedState {
     groups: u32,
     account: Account,
     reservation: Reservation,
+    files: Reservation,
+    charges: u64,
 }
 
 /// An entry of a snapshot.
@@ -48,14 +53,19 @@ impl KeyedState {
         let sharers = vertices.filter(|&(vertex, _)| graph.head(vertex).kind.is_keyed()).count();
         let (kind, scratch) = (task.state.backend, task.state.scratch.clone());
         let options = BackendOptions { kind, scratch, memory: task.budget.limit() / sharers };
-        let account = task.budget.account(format!("the state of '{}'", graph.head(task.vertex).name));
+        let name = format!("the state of '{}'", graph.head(task.vertex).name);
+        let (account, files) = (task.budget.account(&name), task.budget.disk_account(name).reservation());
         let (store, operator, groups) = (Store::open(&options)?, task.vertex().operators[0], graph.max_parallelism);
-        Ok(Self { store, operator, options, groups, reservation: account.reservation(), account })
+        Ok(Self { store, operator, options, groups, reservation: account.reservation(), account, files, charges: 0 })
     }
 
     /// Counts the store against the slot, with `more` for the operator's tables and timers.
     pub(super) fn charge(&mut self, more: usize) -> Result<()> {
         self.leave_headroom(more)?;
+        self.charges += 1;
+        if self.charges.is_multiple_of(CHARGES_A_LOOK_AT_DISK) {
+            self.files.resize(self.store.bytes_on_disk()).map_err(|error| Error::from(error).at(self.operator))?;
+        }
         self.reservation.resize(self.store.footprint() + more).map_err(|error| Error::from(error).at(self.operator))
     }
 

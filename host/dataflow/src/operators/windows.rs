@@ -17,6 +17,9 @@ use crate::error::Result;
 use crate::exchange::Records;
 
 const ALL_TIME: Window = Window { start: i64::MIN, end: i64::MAX };
+/// About what a pane's cell and timer take, without its key.
+const PANE_BYTES: usize = 256;
+const MAX_UNCHARGED: usize = 1 << 20;
 
 pub(crate) struct Windows {
     shape: Shape,
@@ -28,6 +31,7 @@ pub(crate) struct Windows {
     /// How many rows each key has had, for count windows.
     counts: Tallies<i64>,
     late: LateRows,
+    uncharged: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -91,7 +95,24 @@ impl Windows {
             sessions: Tallies::new(),
             counts: Tallies::new(),
             late: LateRows::new(task),
+            uncharged: 0,
         })
+    }
+
+    fn charge(&mut self) -> Result<()> {
+        let tables = self.contents.aggregates.table.footprint() + self.sessions.footprint() + self.counts.footprint();
+        self.contents.keyed.charge(tables + self.timers.footprint())
+    }
+
+    /// One row can make thousands of panes, each with a copy of its key, so they cannot wait for the end of the batch.
+    #[inline]
+    fn count_pane(&mut self, key: &[u8]) -> Result<()> {
+        self.uncharged += PANE_BYTES + 2 * key.len();
+        if self.uncharged < MAX_UNCHARGED {
+            return Ok(());
+        }
+        self.uncharged = 0;
+        self.charge()
     }
 
     fn set_timer(&mut self, time: i64, key: &[u8], id: Window) -> Result<()> {
@@ -114,6 +135,7 @@ impl Windows {
             let pane = Pane::fixed(record.key, window);
             if self.contents.add(chain, pane, row)? {
                 self.set_timer(time.next_timer(window), record.key, window)?;
+                self.count_pane(record.key)?;
             }
             if time.is_due(window) {
                 self.contents.fire(chain, pane, Time::due(window), None)?;
@@ -135,6 +157,7 @@ impl Windows {
         for id in windows {
             let pane = Pane { key: record.key, window: Window { start: id.start.max(0), end: id.end }, id };
             self.contents.add(chain, pane, row)?;
+            self.count_pane(record.key)?;
             if id.end == position + 1 {
                 self.contents.fire(chain, pane, record.timestamp, Some(grid.last_held_by(id)))?;
             }
@@ -297,9 +320,8 @@ impl Head for Windows {
     }
 
     fn run_steps(&mut self, chain: &mut Chain) -> Result<()> {
+        self.charge()?;
         let Contents { aggregates, keyed, .. } = &mut self.contents;
-        let tables = aggregates.table.footprint() + self.sessions.footprint() + self.counts.footprint();
-        keyed.charge(tables + self.timers.footprint())?;
         chain.call(&mut NoState)?;
         self.sessions.evict_if_full(&mut keyed.store)?;
         self.counts.evict_if_full(&mut keyed.store)?;

@@ -2,15 +2,29 @@
 
 use std::collections::HashMap;
 
+use tidemill_budget::Reservation;
 use tidemill_connectors::Split;
 
 use super::{Next, Progress};
 use crate::chain::{self, Chain, NoState, SplitNews};
 use crate::error::{Error, Result};
 
-#[derive(Default)]
 pub(super) struct Reader {
     positions: HashMap<usize, String>,
+    /// Their length, which is the guest's to choose.
+    bytes: usize,
+    memory: Reservation,
+}
+
+impl Reader {
+    pub(super) fn new(memory: Reservation) -> Self {
+        Self { positions: HashMap::new(), bytes: 0, memory }
+    }
+
+    fn set(&mut self, split: usize, position: String) {
+        self.bytes += position.len();
+        self.bytes -= self.positions.insert(split, position).map_or(0, |before| before.len());
+    }
 }
 
 impl super::Reader for Reader {
@@ -19,7 +33,7 @@ impl super::Reader for Reader {
     }
 
     fn add(&mut self, number: usize, split: Split) -> bool {
-        self.positions.insert(number, split.position);
+        self.set(number, split.position);
         false
     }
 
@@ -31,7 +45,8 @@ impl super::Reader for Reader {
         chain.steps.poll(split, &self.positions[&split], max_records);
         let reply = chain.call(&mut NoState)?;
         let polled = reply.split.ok_or_else(|| Error::malformed("it did not report on the split that it read"))?;
-        self.positions.insert(split, polled.position);
+        self.set(split, polled.position);
+        self.memory.resize(self.bytes)?;
         let records = max_records.min(polled.records as usize);
         chain.metrics.input_bytes = None;
         chain.metrics.records_read += records as u64;

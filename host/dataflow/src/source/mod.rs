@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::task::{Wake, Waker};
 use std::time::{Duration, Instant};
 
+use tidemill_budget::Reservation;
 use tidemill_connectors::{Milestone, Split};
 use tidemill_graph::plan;
 use tidemill_snapshot::{Part, SplitState};
@@ -26,6 +27,10 @@ use pace::Pace;
 use rate::Rate;
 use splits::Splits;
 
+/// What the tables of splits take for each, and for each of its watermarks.
+const SPLIT_BYTES: usize = 256;
+const BYTES_A_CLOCK: usize = 48;
+
 pub(crate) fn of_connector<'a>(task: &'a Task, chain: &mut Chain, spec: &plan::Source) -> Result<impl Feed + use<'a>> {
     let arrival = Arrival::new(task);
     let reader = connector::Reader::new(task, spec, Waker::from(arrival.clone()))?;
@@ -33,7 +38,11 @@ pub(crate) fn of_connector<'a>(task: &'a Task, chain: &mut Chain, spec: &plan::S
 }
 
 pub(crate) fn of_job<'a>(task: &'a Task, chain: &mut Chain, spec: &plan::JobSource) -> Result<impl Feed + use<'a>> {
-    Source::open(task, chain, job::Reader::default(), spec.rate, Arrival::new(task))
+    Source::open(task, chain, job::Reader::new(memory_for_splits(task)), spec.rate, Arrival::new(task))
+}
+
+fn memory_for_splits(task: &Task) -> Reservation {
+    task.budget.account(format!("the splits of '{}'", task.exchange.graph().head(task.vertex).name)).reservation()
 }
 
 /// Where a source's records come from. Splits are known by small numbers, which are reused when they have ended.
@@ -98,6 +107,9 @@ struct Source<'a, R> {
     task: &'a Task,
     reader: R,
     splits: Splits,
+    /// For each number that a split has had.
+    places: usize,
+    memory: Reservation,
     stay: Option<usize>,
     rate: Rate,
     pace: Pace<Box<dyn Fn(Option<i64>) + 'a>>,
@@ -112,17 +124,22 @@ impl<'a, R: Reader> Source<'a, R> {
             task,
             splits: Splits::new(chain.clocks.len(), reader.one_by_one()),
             reader,
+            places: 0,
+            memory: memory_for_splits(task),
             stay: None,
             rate: Rate::new(rate.map(|rate| rate / f64::from(readers))),
             pace: Pace::new(chain.clocks.first(), Box::new(|watermark| (task.events)(TaskEvent::Pace(watermark)))),
             batch_size: BatchSize::new(task.settings.batch_records, 1),
             arrival,
         };
+        let clocks = chain.clocks.len();
         match task.restored_head() {
-            Some(restored) => restored.splits.iter().for_each(|SplitState { position, size, highest, .. }| {
-                source.add(Split { position: position.clone(), size: *size }, highest);
-            }),
-            None => task.splits.iter().for_each(|split| source.add(split.clone(), &[])),
+            Some(restored) => {
+                restored.splits.iter().try_for_each(|SplitState { position, size, highest, .. }| {
+                    source.add(Split { position: position.clone(), size: *size }, highest, clocks)
+                })?
+            }
+            None => task.splits.iter().try_for_each(|split| source.add(split.clone(), &[], clocks))?,
         }
         if !source.splits.have_ended() {
             chain.flush()?;
@@ -130,9 +147,15 @@ impl<'a, R: Reader> Source<'a, R> {
         Ok(source)
     }
 
-    fn add(&mut self, split: Split, highest: &[i64]) {
+    fn add(&mut self, split: Split, highest: &[i64], clocks: usize) -> Result<()> {
+        if self.splits.next_number() == self.places {
+            self.places += 1;
+            // The task's description has a copy of the position.
+            self.memory.grow(SPLIT_BYTES + 2 * split.position.len() + clocks * BYTES_A_CLOCK)?;
+        }
         let watches = self.reader.add(self.splits.next_number(), split);
         self.splits.add(highest, watches);
+        Ok(())
     }
 
     fn read(&mut self, chain: &mut Chain, split: usize, allowed: usize) -> Result<()> {
@@ -142,7 +165,7 @@ impl<'a, R: Reader> Source<'a, R> {
         self.splits.enter(split, &mut chain.clocks);
         let Progress { records, next, discovered } = self.reader.read(chain, split, max_records)?;
         let active = records > 0 || !discovered.is_empty();
-        discovered.into_iter().for_each(|split| self.add(split, &[]));
+        discovered.into_iter().try_for_each(|split| self.add(split, &[], chain.clocks.len()))?;
         if self.splits.leave(split, &mut chain.clocks, active, next) {
             chain.steps.tick();
             chain.call(&mut NoState)?;

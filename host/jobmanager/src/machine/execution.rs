@@ -154,7 +154,7 @@ impl Execution {
                     restore: origin.restored.as_ref().map(|it| it.assignment.task(&self.spec.graph, subtask)),
                 });
                 let task = &mut self.tasks[self.graph.number(subtask).expect("a region has only the job's subtasks")];
-                self.earlier = [self.earlier, task.metrics].into_iter().sum();
+                self.earlier = [self.earlier, Metrics { memory_bytes: 0, ..task.metrics }].into_iter().sum();
                 *task = TaskReport {
                     subtask,
                     attempt: task.attempt + u32::from(task.phase != Phase::Waiting),

@@ -72,6 +72,10 @@ pub(crate) trait Backend: Send + Sync {
     }
 
     fn footprint(&self) -> usize;
+
+    fn bytes_on_disk(&self) -> usize {
+        0
+    }
 }
 
 pub(crate) fn open(options: &BackendOptions) -> Result<Box<dyn Backend>> {

@@ -157,6 +157,10 @@ impl Backend for Rocks {
         self.check(entries.status())
     }
 
+    fn bytes_on_disk(&self) -> usize {
+        self.db.property_int_value(c"rocksdb.total-sst-files-size").ok().flatten().unwrap_or(0) as usize
+    }
+
     fn footprint(&self) -> usize {
         self.memory
     }

@@ -62,6 +62,7 @@ struct Spill {
     summary: Summary,
     /// How often its entries have been merged.
     level: u32,
+    _disk: Reservation,
 }
 
 impl Journal {
@@ -123,7 +124,10 @@ impl Journal {
     #[cold]
     fn make_room(&mut self, size: usize) -> Result<()> {
         if !self.delta.buffer.is_empty() && self.delta.buffer.len() + size > self.limit {
-            self.spill().map_err(|error| Error::scratch(&self.scratch, error))?;
+            self.spill().map_err(|error| match error {
+                Error::OverBudget(_) => error,
+                other => Error::scratch(&self.scratch, other),
+            })?;
         }
         let buffer = &mut self.delta.buffer;
         let capacity = (buffer.capacity() * 2).min(self.limit).max(buffer.len() + size);
@@ -154,7 +158,8 @@ impl Journal {
         std::fs::create_dir_all(&self.scratch)?;
         let file = tempfile::tempfile_in(&self.scratch)?;
         let summary = run::write(entries, &mut BufWriter::new(&file), true)?;
-        Ok(Spill { file: Arc::new(file), summary, level })
+        let disk = self.account.budget().disk_account("changes that wait for a checkpoint");
+        Ok(Spill { file: Arc::new(file), summary, level, _disk: disk.reserve(summary.bytes as usize)? })
     }
 }
 

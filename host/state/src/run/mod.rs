@@ -89,6 +89,7 @@ impl Writer<'_> {
     }
 
     fn end_block(&mut self) -> Result<()> {
+        tidemill_budget::cpu::take_turn();
         let line = [self.block.len() as u32, crc32fast::hash(&self.block), self.groups.0, self.groups.1];
         self.index.extend_from_slice(line.map(u32::to_le_bytes).as_flattened());
         self.summary.blocks += 1;

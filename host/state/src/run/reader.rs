@@ -89,6 +89,7 @@ impl<F: RunFile> RunReader<F> {
 
     #[inline(never)]
     fn fill(&mut self) -> Result<bool> {
+        tidemill_budget::cpu::take_turn();
         let Some(start) = self.blocks.front().map(|(block, _)| block.start) else { return Ok(false) };
         let count = self.blocks.partition_point(|(block, _)| block.end - start <= self.file.read_ahead()).max(1);
         self.buffer = self.file.read(start..self.blocks[count - 1].0.end)?;
