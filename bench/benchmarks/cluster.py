@@ -132,7 +132,9 @@ def _failover(sent: signal.Signals) -> float:
         servers.task_manager("a")
         victim = servers.task_manager("b")
         folder = f"-Dexecution.checkpointing.dir={servers.folder / 'checkpoints'}"
-        job = _start(servers, "-p", "2", folder, "-Dexecution.checkpointing.interval=1s", _spread(), *_counting(servers))
+        job = _start(
+            servers, "-p", "2", folder, "-Dexecution.checkpointing.interval=1s", _spread(), *_counting(servers)
+        )
         servers.task_manager("spare")
         wait_until("a checkpoint", lambda: servers.call("GET", f"/jobs/{job}/checkpoints")["counts"]["completed"])
 
