@@ -228,9 +228,9 @@ impl Place {
     }
 }
 
-/// A Kafka source reads the topics that it now names.
+/// A Kafka source reads the topics that it now names, unless it began with an end.
 fn keeps_its_input(old: &Source, new: &Source) -> bool {
-    old.connector != new.connector && !matches!(new.connector, SourceConnector::Kafka(_))
+    old.connector != new.connector && !matches!(&old.connector, SourceConnector::Kafka(it) if it.end.is_none())
 }
 
 fn lists(old: &OperatorState, moves: &[Option<StateMove>], place: Place) -> Vec<RestoredList> {

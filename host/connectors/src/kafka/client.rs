@@ -168,7 +168,8 @@ pub fn consumer(cluster: &Cluster, group: Option<&str>) -> Result<Closing<Consum
     let mut config = cluster.config(&[]);
     config.set("enable.auto.commit", "false");
     if let Some(group) = group {
-        config.set("group.id", group);
+        // Only then does a question about the group's offsets wait for a transaction that is about to change them.
+        config.set("group.id", group).set("isolation.level", "read_committed");
     }
     create(&config).map(Closing::new)
 }

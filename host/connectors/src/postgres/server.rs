@@ -57,6 +57,12 @@ impl<P> Server<P> {
             let owner = name.as_deref().unwrap_or("the database");
             Error::Failed(format!("the URL of {owner} cannot be used: {problem}"))
         })?;
+        // A server may trust whoever comes through its socket to be this process's user.
+        for host in config.get_hosts().iter().filter(|_| name.is_none()) {
+            if let Host::Unix(folder) = host {
+                grants.check_location(&folder.to_string_lossy()).map_err(denied)?;
+            }
+        }
         Ok(Self { name: name.unwrap_or_else(|| describe(&config)), config, tls, timeout, idle: Mutex::default() })
     }
 

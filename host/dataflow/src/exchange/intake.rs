@@ -7,13 +7,13 @@ use tidemill_graph::Subtask;
 use tidemill_graph::plan::Partitioning;
 use tidemill_network::{Inlet, Wanted};
 
-use super::remote::Arrivals;
+use super::remote::{Arrivals, CREDIT};
 use super::{BATCHES_A_CHANNEL, Gate, Message, batch_bytes};
 use crate::Task;
 use crate::batch_size::BatchSize;
 
 /// Credit goes back for several batches at once, since each return costs both sides a system call and a wake-up.
-const CREDIT_AT_ONCE: usize = BATCHES_A_CHANNEL / 2;
+const CREDIT_AT_ONCE: usize = CREDIT / 3;
 
 pub(crate) struct Intake {
     gate: Arc<Gate>,
@@ -30,7 +30,10 @@ impl Intake {
         let account = task.budget.account(account);
         // At worst a slot holds a subtask of every vertex.
         let channels = graph.edges.iter().map(|edge| graph.senders(edge, 0).len()).sum();
-        let wanted = Wanted { records: BatchSize::FIRST, bytes: batch_bytes(&task.budget, channels) };
+        let wanted = Wanted {
+            records: BatchSize::FIRST,
+            bytes: batch_bytes(&task.budget, channels * CREDIT / BATCHES_A_CHANNEL),
+        };
         let mut inlets = Vec::new();
         for edge in exchange.inputs(task.vertex) {
             for index in graph.senders(edge, task.subtask) {

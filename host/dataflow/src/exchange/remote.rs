@@ -16,6 +16,9 @@ use crate::error::{Error, Result};
 use crate::mailbox::Mailbox;
 use crate::{CheckpointOrder, Task};
 
+/// More than in memory, since batches and credit are both on their way for a time.
+pub(super) const CREDIT: usize = 3 * BATCHES_A_CHANNEL;
+
 /// Where the tasks of an attempt are.
 pub(super) struct Spread {
     network: Network,
@@ -49,7 +52,7 @@ impl Far<'_> {
 
     pub(super) fn inlet(&self, receiver: Subtask, arrivals: Arrivals, wanted: Wanted) -> Inlet {
         let id = ChannelId::new(self.spread.attempt, receiver, arrivals.channel);
-        self.spread.network.inlet(self.peer, id, Arc::new(arrivals), BATCHES_A_CHANNEL, wanted)
+        self.spread.network.inlet(self.peer, id, Arc::new(arrivals), CREDIT, wanted)
     }
 }
 

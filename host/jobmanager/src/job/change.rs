@@ -61,6 +61,9 @@ impl JobHandle {
         if new.spec.graph == old.spec.graph && new.spec.grants == old.spec.grants {
             return Ok(());
         }
+        if !self.0.manager.is_active(self.0.id).await {
+            return Err(Error::Conflict("the job is being resumed, or is ending. Try again when it runs".into()));
+        }
         let _kept = self.keep_slots_for(&new).await?;
         // A job that is not running has published nothing that its checkpoints or its origin do not have.
         let is_running = self.report().status == JobStatus::Running;
@@ -113,9 +116,14 @@ impl JobHandle {
 
         let folder = self.savepoint_folder(dir, true).await?;
         let new = new.record.starting_at(&folder);
-        let (_, savepoint) = match self.stop_for(Some(new.clone()), folder, false).await {
-            Ok(stopped) => stopped,
-            Err(error) => return self.save(|record| record.next = None).await.and(Err(error)),
+        let savepoint = match self.stop_for(Some(new.clone()), folder, false).await {
+            Ok((_, savepoint)) => savepoint,
+            Err(error) if self.0.manager.is_active(self.0.id).await => return Err(error),
+            // It may have failed once its savepoint was complete, and then the new job publishes the rest.
+            Err(error) => match self.ended().await.stopped_at.filter(|_| !self.0.cancelled.is_cancelled()) {
+                Some(savepoint) => savepoint,
+                None => return self.save(|record| record.next = None).await.and(Err(error)),
+            },
         };
         self.ended().await;
         let cause = match self.hand_over(new, &savepoint).await {

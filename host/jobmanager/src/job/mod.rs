@@ -192,7 +192,11 @@ impl JobHandle {
     async fn stop_for(&self, next: Option<Record>, folder: String, drain: bool) -> Result<(u64, String), Error> {
         let next = next.map(|record| Box::new(Next { savepoint: folder.clone(), record }));
         self.save(|record| record.next = next).await?;
-        self.ask(Request::Stop { folder, drain }).await.map_err(Error::Conflict)
+        let stopped = self.ask(Request::Stop { folder, drain }).await.map_err(Error::Conflict);
+        if stopped.is_err() && self.0.manager.is_active(self.0.id).await {
+            self.save(|record| record.next = None).await?;
+        }
+        stopped
     }
 
     fn begin_change(&self) -> Result<tokio::sync::MutexGuard<'_, ()>, Error> {

@@ -52,6 +52,11 @@ pub fn prepare(launch: &mut Launch, restore: Option<Restore>, mode: Mode, log: &
             latest.location()
         )));
     }
+    // On S3 no lock kept the job from going on after its checkpoint was picked.
+    let latest = shelf.as_ref().and_then(Shelf::latest).map(|it| it.metadata.number);
+    if takes_over && latest != origin.restored.as_ref().map(|it| it.number) {
+        return Err(Error::Conflict("the job has taken a later checkpoint meanwhile. Try again".into()));
+    }
     if shelf.is_some() {
         warn_of_made_up_ids(spec, log);
     }

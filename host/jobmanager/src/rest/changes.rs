@@ -50,7 +50,7 @@ async fn trigger_rescale(
 }
 
 fn rescale(caller: &Caller, job: JobHandle, to: Rescale, id: Option<String>) -> Result<Arc<Operation>, Refusal> {
-    caller.api.operations.start(Subject::Rescale(job.id()), id, async move {
+    caller.api.operations.start(caller.tenant(), Subject::Rescale(job.id()), id, async move {
         job.rescale(to).await.map(|()| OperationResult::default()).map_err(|error| error.to_string())
     })
 }
@@ -222,11 +222,12 @@ async fn trigger_upgrade(
         args: body.program_args_list,
         settings: body.flink_configuration.unwrap_or_default(),
     };
-    let operation = caller.api.operations.start(Subject::Upgrade(job.id()), body.trigger_id, async move {
-        let upgraded = job.upgrade(upgrade).await.map_err(|error| error.to_string())?;
-        let (location, jobid) = (Some(upgraded.savepoint), Some(upgraded.job.id().to_string()));
-        Ok(OperationResult { location, jobid, ..<_>::default() })
-    });
+    let operation =
+        caller.api.operations.start(caller.tenant(), Subject::Upgrade(job.id()), body.trigger_id, async move {
+            let upgraded = job.upgrade(upgrade).await.map_err(|error| error.to_string())?;
+            let (location, jobid) = (Some(upgraded.savepoint), Some(upgraded.job.id().to_string()));
+            Ok(OperationResult { location, jobid, ..<_>::default() })
+        });
     accepted(operation?.triggered())
 }
 

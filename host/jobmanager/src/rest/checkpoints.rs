@@ -41,9 +41,10 @@ async fn trigger_checkpoint(
     Body(body): Body<CheckpointRequest>,
 ) -> Accepted<Triggered> {
     let job = caller.job(&job)?;
-    let operation = caller.api.operations.start(Subject::Checkpoint(job.id()), body.trigger_id, async move {
-        Ok(OperationResult { checkpoint: Some(job.checkpoint().await?.0), ..<_>::default() })
-    });
+    let operation =
+        caller.api.operations.start(caller.tenant(), Subject::Checkpoint(job.id()), body.trigger_id, async move {
+            Ok(OperationResult { checkpoint: Some(job.checkpoint().await?.0), ..<_>::default() })
+        });
     accepted(operation?.triggered())
 }
 

@@ -17,7 +17,7 @@ use super::outcomes::{Completion, FailureCause};
 use super::{Answer, Caller, Refusal};
 use crate::now_millis;
 
-/// The most that are remembered. The oldest that has ended makes way for a new one.
+/// The most that are remembered for one tenant. The oldest that has ended makes way for a new one.
 const REMEMBERED: usize = 1000;
 /// How long a server that is stopping holds on to a result that nobody has fetched, in milliseconds.
 const FETCH_TIME: i64 = 3000;
@@ -37,6 +37,7 @@ pub enum Subject {
 
 pub struct Operation {
     subject: Subject,
+    asker: Option<String>,
     pub id: String,
     pub began: i64,
     /// With the time at which it ended.
@@ -75,6 +76,7 @@ impl Operations {
     /// The work goes on if the client hangs up. One that gives the id can repeat its request without starting it again.
     pub fn start(
         &self,
+        asker: Option<String>,
         subject: Subject,
         id: Option<String>,
         work: impl Future<Output = Result<OperationResult, String>> + Send + 'static,
@@ -87,13 +89,14 @@ impl Operations {
         if let Some(known) = operations.iter().find(|it| it.subject == subject && it.id == id) {
             return Ok(known.clone());
         }
-        if operations.len() >= REMEMBERED {
-            let ended = operations.iter().position(|it| it.result.borrow().is_some());
+        if operations.iter().filter(|it| it.asker == asker).count() >= REMEMBERED {
+            let ended = operations.iter().position(|it| it.asker == asker && it.result.borrow().is_some());
             let busy = || Refusal(StatusCode::TOO_MANY_REQUESTS, "too many requests are waiting their turn".into());
             operations.remove(ended.ok_or_else(busy)?);
         }
         let (result, fetched) = (watch::Sender::new(None), watch::Sender::new(false));
-        let operation = Arc::new(Operation { subject, id, began: now_millis(), result: result.clone(), fetched });
+        let operation =
+            Arc::new(Operation { subject, asker, id, began: now_millis(), result: result.clone(), fetched });
         operations.push_back(operation.clone());
         tokio::spawn(async move {
             let failure = |cause| OperationResult { failure: Some(FailureCause::new(cause)), ..<_>::default() };

@@ -77,7 +77,7 @@ async fn start(caller: &Caller, job: &str, dir: Option<String>, id: Option<Strin
     // The savepoint checks this too, but then the refusal would be missing from the audit log.
     let (manager, launch, checked) = (caller.api.manager.clone(), job.launch(), dir.clone());
     blocking(move || access::check_savepoint_dir(&manager, &launch.record, &checked)).await?;
-    let operation = caller.api.operations.start(Subject::Savepoint(job.id()), id, async move {
+    let operation = caller.api.operations.start(caller.tenant(), Subject::Savepoint(job.id()), id, async move {
         let (_, location) = match then {
             Then::GoOn => job.savepoint(dir).await?,
             Then::Stop { drain } => job.stop(dir, drain).await?,
@@ -114,16 +114,17 @@ struct Disposal {
 async fn trigger_disposal(caller: Caller, Body(body): Body<Disposal>) -> Answer<Triggered> {
     let (storage, asker) = (caller.storage()?, caller.clone());
     storage.grants().check_location(&body.savepoint_path).map_err(Error::from)?;
-    let operation = caller.api.operations.start(Subject::Disposal(caller.tenant()), None, async move {
-        let disposed = asker.blocking(move |manager| {
-            match manager.dispose_checkpoints(storage.folder(&body.savepoint_path)?)? {
-                true => Ok(()),
-                false => dispose_savepoint(&storage, &body.savepoint_path),
-            }
+    let operation =
+        caller.api.operations.start(caller.tenant(), Subject::Disposal(caller.tenant()), None, async move {
+            let disposed = asker.blocking(move |manager| {
+                match manager.dispose_checkpoints(storage.folder(&body.savepoint_path)?)? {
+                    true => Ok(()),
+                    false => dispose_savepoint(&storage, &body.savepoint_path),
+                }
+            });
+            let disposed = disposed.await;
+            disposed.map(|()| OperationResult::default()).map_err(|refusal| refusal.1)
         });
-        let disposed = disposed.await;
-        disposed.map(|()| OperationResult::default()).map_err(|refusal| refusal.1)
-    });
     Ok(Json(operation?.triggered()))
 }
 

@@ -42,8 +42,15 @@ impl Part {
         let part = serde_json::from_str::<Self>(prepared).ok();
         let is_sound = |it: &Self| it.version == VERSION && !it.topic.contains('\0') && !it.run.name.contains('/');
         let unreadable = "output for Kafka was saved by a later Tidemill, or is damaged. Upgrade";
-        part.filter(is_sound).ok_or_else(|| Error::Failed(unreadable.into()))
+        part.filter(is_sound).filter(|it| is_lane(&it.transactional_id)).ok_or_else(|| Error::Failed(unreadable.into()))
     }
+}
+
+/// A snapshot that was tampered with must not fence another program's producer.
+fn is_lane(id: &str) -> bool {
+    let is_hex = |text: &str, length| text.len() == length && text.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let parts: Vec<_> = id.rsplitn(4, '-').collect();
+    matches!(parts[..], [subtask, sink, job, _] if subtask.parse::<u32>().is_ok() && is_hex(sink, 8) && is_hex(job, 32))
 }
 
 /// A subtask's lane, one at a time: those of the parts that it has taken over, and then its own.

@@ -44,10 +44,6 @@ pub const OF_TASKS: &[(&str, Value)] = &[
     ("cpuTimeMs", |it| (it.now.cpu_micros / 1000) as f64),
     ("cpuTimeMsPerSecond", |it| it.rate(|it| it.cpu_micros) / 1e3),
     ("memoryBytes", |it| it.now.memory_bytes as f64),
-    ("lookupCalls", |it| it.now.lookup_calls as f64),
-    ("lookupRetries", |it| it.now.lookup_retries as f64),
-    ("lookupCacheHits", |it| it.now.lookup_cache_hits as f64),
-    ("lookupFailures", |it| it.now.lookup_failures as f64),
 ];
 
 /// A task's counters, now and a little earlier.

@@ -1,6 +1,8 @@
-//! Takes jobs in, finds them again after a restart, and forgets them some time after they have ended.
+//! Takes jobs in, and forgets them some time after they have ended.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod recovery;
+
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,17 +10,16 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use tidemill_config::{Config, Settings};
 use tidemill_protocol::rpc::Fetch;
-use tidemill_protocol::{JobId, LinkToTaskManager, LogStream, Outcome};
+use tidemill_protocol::{JobId, LinkToTaskManager, LogStream};
 use tidemill_sandbox::{Console, PackageId, Sandbox, Stream};
-use tidemill_snapshot::Snapshot;
 use tidemill_storage::Storage;
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
-use crate::data::{DataDir, Documents, End, Hold, Record};
+use crate::data::{DataDir, Documents, Hold, Record};
 use crate::job::Log;
 use crate::machine::{Event, Quota, TaskManagerReport, Tenant};
-use crate::planning::{self, Launch, Main};
+use crate::planning::{self, Main};
 use crate::shell::{self, Command};
 use crate::tenancy::{self, Tenancy};
 use crate::{Code, Error, JobHandle, Packages, Preview, blocking, now_millis};
@@ -102,54 +103,6 @@ impl JobManager {
         Ok(manager)
     }
 
-    /// Finds the jobs in the data folder, and resumes those that had not ended. Blocks.
-    pub fn recover(&self) -> Result<(), Error> {
-        let (mut records, mut are_whole) = self.0.records.all::<Record>()?;
-        records.sort_by_key(|record| (record.submitted, record.place));
-        let known: BTreeSet<_> = records.iter().map(|record| record.id).collect();
-        for record in records {
-            let id = record.id;
-            let found =
-                self.follow_next(record, &known).and_then(|all| all.into_iter().try_for_each(|it| self.adopt(it)));
-            if let Err(error) = found {
-                tracing::error!("job {id} cannot be recovered, and is left for the next start: {error}");
-                are_whole = false;
-            }
-        }
-        if are_whole {
-            self.0.packages.begin_collecting();
-        }
-        Ok(())
-    }
-
-    /// Completes a stop, a rescale or an upgrade that was under way, if its savepoint was.
-    fn follow_next(&self, mut record: Record, known: &BTreeSet<JobId>) -> Result<Vec<Record>, Error> {
-        let Some(next) = record.next.take() else { return Ok(vec![record]) };
-        let was_cancelled = record.end.as_ref().is_some_and(|end| end.outcome() == Outcome::Cancelled);
-        let storage = Launch::new(self, record.clone())?.storage;
-        let records = match Snapshot::at(&storage.folder(&next.savepoint)?)? {
-            None => vec![record],
-            Some(_) if was_cancelled => vec![record],
-            Some(_) if next.record.id == record.id => vec![next.record],
-            Some(_) => {
-                record.end = Some(End::new(Outcome::Finished, now_millis()));
-                Some(next.record).into_iter().filter(|next| !known.contains(&next.id)).chain([record]).collect()
-            }
-        };
-        records.iter().try_for_each(|record| self.0.records.put(&record.id.to_string(), record))?;
-        Ok(records)
-    }
-
-    fn adopt(&self, record: Record) -> Result<(), Error> {
-        let (log, package) = (Arc::new(Log::new(record.id, false)), record.end.is_none().then(|| self.hold(&record)));
-        let job = JobHandle::new(self, Launch::new(self, record)?, log, package);
-        self.0.jobs.lock().insert(job.id(), job.clone());
-        if !job.report().has_ended() {
-            job.supervise(None, None);
-        }
-        Ok(())
-    }
-
     /// Runs `main` and plans its jobs, and checks that they could take over the snapshot. Blocks.
     pub fn preview(&self, submit: &Submit) -> Result<Preview, Error> {
         Main::run(self, submit, false, self.0.options.console.clone().unwrap_or_else(|| Arc::new(|_, _| {})))?.preview()
@@ -192,7 +145,7 @@ impl JobManager {
     pub(crate) fn admit(&self, jobs: &[JobHandle], takes_over: bool) -> Result<(), Error> {
         let _admitting = self.0.admitting.lock();
         jobs.iter().try_for_each(|job| self.check_id(&job.launch().record, takes_over))?;
-        if let Err(error) = jobs.iter().try_for_each(|job| job.save_now(|_| {})) {
+        if let Err(error) = jobs.iter().rev().try_for_each(|job| job.save_now(|_| {})) {
             jobs.iter().for_each(|job| _ = self.0.records.delete(&job.id().to_string()));
             return Err(error);
         }
