@@ -29,7 +29,7 @@ impl Intake {
             (exchange.gate(task.vertex, task.subtask), format!("the input of '{}'", task.vertex().name));
         let account = task.budget.account(account);
         // At worst a slot holds a subtask of every vertex.
-        let channels = graph.edges.iter().map(|edge| graph.senders(edge, 0).len()).sum();
+        let channels: usize = graph.edges.iter().map(|edge| graph.senders(edge, 0).len()).sum();
         let wanted = Wanted {
             records: BatchSize::FIRST,
             bytes: batch_bytes(&task.budget, channels * CREDIT / BATCHES_A_CHANNEL),
