@@ -108,7 +108,7 @@ impl KeyedProcess for EndlessTimers {
     type Out = ();
 
     fn on_record(&mut self, _: u64, context: &KeyedContext<u64, ()>) {
-        (i64::MAX / 2..).for_each(|time| context.set_timer(Timer::Processing(Timestamp::from_millis(time))));
+        (i64::MAX / 2..i64::MAX).for_each(|time| context.set_timer(Timer::Processing(Timestamp::from_millis(time))));
     }
 }
 
