@@ -233,16 +233,27 @@ fn dead_letters_have_the_bad_record_type() {
         raw: "x,y".into(),
     };
     let (text, optional) = (json!("string"), json!({"optional": "string"}));
+    let (bytes, maybe_bytes) = (json!("bytes"), json!({"optional": "bytes"}));
+    let message = record(&[
+        ("topic", text.clone()),
+        ("partition", int()),
+        ("offset", int()),
+        ("timestamp", json!("timestamp")),
+        ("key", maybe_bytes.clone()),
+        ("headers", json!({"list": {"tuple": [text, bytes]}})),
+        ("value", maybe_bytes),
+    ]);
     let of = record(&[
         ("source", text.clone()),
         ("line", int()),
         ("field", optional),
         ("error", text.clone()),
         ("raw", text),
+        ("message", json!({"optional": message})),
     ]);
     let mut frame = Vec::new();
     crate::dead_letters(&[bad(3, None), bad(9, Some("delay"))], &mut frame);
-    let row = |line, field| json!({"source": "a.csv", "line": line, "field": field, "error": "why\x1b", "raw": "x,y"});
+    let row = |line, field| json!({"source": "a.csv", "line": line, "field": field, "error": "why\x1b", "raw": "x,y", "message": null});
     assert_eq!(rows(&serde_json::from_value(of).unwrap(), &frame, 2), [row(3, None), row(9, Some("delay"))]);
     assert_eq!(bad(9, Some("delay")).to_string(), "a.csv, line 9, field delay: why\\u{1b}");
 }

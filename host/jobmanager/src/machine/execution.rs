@@ -109,12 +109,12 @@ impl Execution {
         }
     }
 
-    /// Lets go of the slots on these TaskManagers in which nothing runs.
-    pub fn vacate(&mut self, managers: &BTreeSet<TaskManagerId>) -> Vec<Allocation> {
+    /// Lets go of the slots in which nothing runs, on the TaskManagers that it `leaves`.
+    pub fn vacate(&mut self, leaves: impl Fn(TaskManagerId) -> bool) -> Vec<Allocation> {
         let busy: BTreeSet<_> =
             self.tasks.iter().filter(|it| it.is_alive()).map(|it| self.graph.slot(it.subtask)).collect();
         let idle = self.slots.iter_mut().enumerate().filter(|(index, _)| !busy.contains(index));
-        idle.filter_map(|(_, slot)| Some(slot.take_if(|it| managers.contains(&it.manager))?.allocation)).collect()
+        idle.filter_map(|(_, slot)| Some(slot.take_if(|it| leaves(it.manager))?.allocation)).collect()
     }
 
     /// Forgets a TaskManager. Returns the tasks that were at work on it.

@@ -20,6 +20,8 @@ const BEFORE_LEAVING: Ticket = Ticket(u64::MAX);
 pub enum JobEvent {
     Offer(Slot),
     Short(Option<Shortage>),
+    /// It is to give up the slots that it holds while it waits for the rest.
+    GiveWay,
     Task(TaskId, TaskState, Metrics),
     Metrics(Vec<(TaskId, Metrics)>),
     Pace(TaskId, Option<i64>),
@@ -52,7 +54,8 @@ pub struct JobMaster {
     /// TaskManagers that are shutting down.
     draining: BTreeSet<TaskManagerId>,
     leaving: Leaving,
-    /// Slots on those, for the ResourceManager to take back.
+    gives_way: bool,
+    /// Slots for the ResourceManager to take back.
     vacated: Vec<Allocation>,
     /// How many have been asked for and are not done.
     chores: usize,
@@ -86,6 +89,7 @@ impl JobMaster {
             restart_at: None,
             draining: BTreeSet::new(),
             leaving: Leaving::No,
+            gives_way: false,
             vacated: Vec::new(),
             chores: 0,
             closing: false,
@@ -130,6 +134,7 @@ impl JobMaster {
         self.take_in(event, now, effects);
         self.act(now, effects);
         self.leave_draining(now, effects);
+        self.give_way(now, effects);
         self.advance(now, effects);
         self.act(now, effects);
         if is_urgent || progress(self) != before {
@@ -145,7 +150,11 @@ impl JobMaster {
     fn take_in(&mut self, event: JobEvent, now: Instant, effects: &mut Effects) {
         match event {
             JobEvent::Offer(slot) => self.execution.accept(slot),
-            JobEvent::Short(shortage) => self.report.shortage = shortage,
+            JobEvent::Short(shortage) => {
+                self.report.shortage = shortage;
+                self.gives_way &= shortage.is_some();
+            }
+            JobEvent::GiveWay => self.gives_way = true,
             JobEvent::Task(id, state, metrics) => self.on_state(id, state, metrics, now, effects),
             JobEvent::Metrics(tasks) => {
                 for (id, metrics) in tasks {
@@ -246,7 +255,17 @@ impl JobMaster {
             }
             _ => {}
         }
-        self.vacated.extend(self.execution.vacate(&self.draining));
+        self.vacated.extend(self.execution.vacate(|manager| self.draining.contains(&manager)));
+    }
+
+    fn give_way(&mut self, now: Instant, effects: &mut Effects) {
+        if self.gives_way && matches!(self.report.status, JobStatus::WaitingForSlots | JobStatus::Restarting) {
+            if !self.execution.is_all_down() {
+                self.restart(self.execution.all_regions(), "the job is waiting for slots", now, effects);
+                self.restart_at.get_or_insert(now);
+            }
+            self.vacated.extend(self.execution.vacate(|_| true));
+        }
     }
 
     fn close(&mut self, outcome: Outcome, now: Instant, effects: &mut Effects) {

@@ -120,9 +120,18 @@ impl Machine {
             Event::Disconnected(manager) => self.lose(manager, "its connection broke", now),
             Event::Deadline => self.on_deadline(now),
         }
+        if !self.resources.queue.is_settled() {
+            self.share_out(now);
+        }
+    }
+
+    fn share_out(&mut self, now: Instant) {
         self.resources.allocate(&mut self.effects);
         while let Some((job, shortage)) = self.resources.queue.next_news() {
             self.tell(job, JobEvent::Short(shortage), now);
+        }
+        if let Some(job) = self.resources.queue.in_the_way() {
+            self.tell(job, JobEvent::GiveWay, now);
         }
     }
 

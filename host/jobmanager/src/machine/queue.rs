@@ -1,6 +1,6 @@
 //! Whose turn it is for free slots, and why the others wait.
 //!
-//! A job gets all that it lacks or nothing, so that two jobs never wait for each other's slots. Jobs that have run
+//! A job gets all that it lacks or nothing, so that new jobs never wait for each other's slots. Jobs that have run
 //! come first, then those of the tenant that holds the fewest slots, then the earliest. One that does not fit is passed.
 
 use std::collections::{BTreeMap, VecDeque};
@@ -121,6 +121,23 @@ impl Queue {
     /// A change in why a job waits.
     pub fn next_news(&mut self) -> Option<(JobId, Option<Shortage>)> {
         self.news.pop_front()
+    }
+
+    /// Of jobs that have each lost slots and wait while they hold the rest, one that must let go so that another can run.
+    pub fn in_the_way(&self) -> Option<JobId> {
+        let stuck =
+            self.jobs.iter().filter(|(_, need)| need.held > 0).filter_map(|(&job, need)| match need.shortage? {
+                Shortage::Slots { needed, free } => Some((need.arrival, job, need.held, needed - free)),
+                Shortage::SlotQuota { .. } | Shortage::JobQuota { .. } => None,
+            });
+        let stuck: Vec<_> = stuck.collect();
+        let all_held: usize = stuck.iter().map(|&(_, _, held, _)| held).sum();
+        let first = stuck.iter().filter(|&&(_, _, held, lacking)| lacking <= all_held - held).min()?;
+        stuck.iter().filter(|&other| other != first).max().map(|&(_, job, ..)| job)
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.is_settled
     }
 
     pub fn begin_round(&mut self) -> Round {

@@ -103,3 +103,19 @@ fn slots_that_are_kept_go_to_the_job_that_follows_and_not_to_one_that_waits() {
     cluster.handle(Event::Keep(JOB, None, 0));
     assert_eq!(cluster.holders(), [3, 2]);
 }
+
+#[test]
+fn of_two_jobs_that_have_each_lost_a_slot_the_later_gives_way() {
+    let mut cluster = Cluster::new(&[(A, 2), (B, 2)]);
+    let restarts = RestartStrategy::FixedDelay { attempts: 1, delay: SECOND };
+    for job in [JOB, OTHER_JOB] {
+        cluster.handle(Event::Submit(Box::new(Submission { restarts, ..Cluster::submission(job, 2) })));
+    }
+    cluster.handle(Event::Disconnected(B));
+    assert_eq!(cluster.holders(), [1, 2]);
+    for (_, Deployment { attempt, tasks, .. }) in cluster.deployments.clone() {
+        let ended = tasks.iter().map(|task| TaskId { attempt, subtask: task.subtask });
+        ended.for_each(|task| cluster.state(task, TaskState::Ended(Outcome::Cancelled)));
+    }
+    assert_eq!((cluster.holders(), cluster.shortage(2)), (vec![1, 1], "it needs 2 slots, and 0 are free".into()));
+}

@@ -85,7 +85,7 @@ impl World {
 
     fn run(&mut self) {
         while !self.is_at_rest() {
-            assert!(self.millis < LATEST_END_MILLIS, "a job has not ended, or a slot has leaked");
+            assert!(self.millis < LATEST_END_MILLIS, "a job has not ended, or a slot has leaked: {}", self.describe());
             let deadline = (self.machine.deadline() - self.clock.started).as_nanos().div_ceil(1_000_000) as u64;
             let next = self.agenda.first_entry().unwrap();
             if deadline < next.key().0 {
@@ -105,6 +105,11 @@ impl World {
         self.jobs.values().all(|job| job.end.is_some())
             && self.workers.iter().all(Worker::is_idle)
             && self.machine.task_managers().iter().all(|it| it.free_slots == it.slots.len() || it.is_draining)
+    }
+
+    fn describe(&self) -> String {
+        let workers: Vec<_> = self.workers.iter().map(Worker::describe).collect();
+        format!("{:#?}\n{workers:#?}", self.audit.latest)
     }
 
     fn is_stormy(&self) -> bool {

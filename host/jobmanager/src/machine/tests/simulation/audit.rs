@@ -11,6 +11,8 @@ pub struct Audit {
     pub tickets: BTreeSet<u64>,
     /// How often the schedule came to each situation that is worth testing.
     pub seen: BTreeMap<&'static str, u32>,
+    /// What each job last reported, for a failure's message.
+    pub latest: BTreeMap<JobId, String>,
     /// Who holds each slot, by the JobManager's own orders.
     lent: BTreeMap<(TaskManagerId, usize), Allocation>,
     /// The tasks that were deployed, and have neither ended nor been given up for lost.
@@ -88,6 +90,8 @@ impl Audit {
     }
 
     pub fn report(&mut self, report: &JobReport, job: &mut Stored) {
+        let phases: Vec<_> = report.tasks.iter().map(|task| task.phase).collect();
+        self.latest.insert(report.job, format!("{:?} {:?} {phases:?}", report.status, report.shortage));
         if matches!(report.shortage, Some(Shortage::SlotQuota { .. } | Shortage::JobQuota { .. })) {
             assert!(job.tenant.is_some());
             self.count("over quota");

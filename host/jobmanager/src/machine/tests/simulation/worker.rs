@@ -62,6 +62,12 @@ impl Worker {
         self.tasks.is_empty() && self.slots.iter().all(Option::is_none)
     }
 
+    pub fn describe(&self) -> String {
+        let tasks: Vec<_> =
+            self.tasks.iter().map(|(id, it)| (id.attempt.number, id.subtask, it.phase, it.stands_still_for)).collect();
+        format!("{:?}: {:?} {tasks:?}", self.link, self.slots)
+    }
+
     fn report(&self) -> SlotReport {
         self.slots.iter().map(|slot| slot.map(|(allocation, _)| allocation)).collect()
     }
@@ -126,6 +132,8 @@ impl Worker {
     fn follow(&mut self, id: TaskId, step: &CheckpointStep) {
         let task = self.tasks.get_mut(&id).unwrap();
         match *step {
+            // A real task, too, takes each only once.
+            CheckpointStep::Take { number, .. } if task.state.taken == (id.attempt.number, number) => {}
             CheckpointStep::Take { number, stop, .. } => {
                 (task.state.taken, task.stands_still_for) = ((id.attempt.number, number), stop.then_some(number));
                 self.prepare(id, number);
