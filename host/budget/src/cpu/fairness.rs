@@ -31,7 +31,8 @@ impl Load {
 pub(super) struct Contest {
     /// The cores for each slot that wants at least as many.
     level: f64,
-    most_used: f64,
+    /// The use and the job of the slot that has had the most.
+    leader: (f64, u128),
 }
 
 /// `None` unless several jobs together want more cores than there are.
@@ -41,11 +42,12 @@ pub(super) fn contest(cores: usize, slots: impl Iterator<Item = Load>) -> Option
         return None;
     }
     slots.sort_unstable_by(|a, b| a.wanted.total_cmp(&b.wanted));
-    let (mut left, most_used) = (cores as f64, slots.iter().map(|slot| slot.used).fold(0.0, f64::max));
+    let uses = slots.iter().map(|slot| (slot.used, slot.job));
+    let (mut left, leader) = (cores as f64, uses.max_by(|a, b| a.0.total_cmp(&b.0))?);
     for (served, slot) in slots.iter().enumerate() {
         let level = left / (slots.len() - served) as f64;
         if slot.wanted > level {
-            return Some(Contest { level, most_used });
+            return Some(Contest { level, leader });
         }
         left -= slot.wanted;
     }
@@ -55,9 +57,11 @@ pub(super) fn contest(cores: usize, slots: impl Iterator<Item = Load>) -> Option
 impl Contest {
     /// Turns are whole, and not all of a turn is spent computing. What the slot has really used corrects for both.
     pub(super) fn turns(self, slot: Load) -> usize {
-        let excess = (slot.used - self.level * TOLERANCE).max(0.0);
+        // One slot gives way before the rest, so that those with a fraction of a core take it in turns and not together.
+        let tolerance = if (slot.used, slot.job) == self.leader { 1.0 } else { TOLERANCE };
+        let excess = (slot.used - self.level * tolerance).max(0.0);
         // Measured against the others too, since other processes may be taking a part of the cores.
-        let is_behind = slot.used * TOLERANCE < self.level.min(self.most_used);
+        let is_behind = slot.used * TOLERANCE < self.level.min(self.leader.0);
         (self.level.ceil() - excess.ceil()) as usize + usize::from(is_behind)
     }
 }
