@@ -140,7 +140,8 @@ fn sigterm_moves_a_job_away_without_a_failure() {
 #[test]
 fn a_job_manager_that_was_killed_resumes_running_jobs_and_reruns_no_other() {
     let mut cluster = Cluster::start("jobmanager.data-dir={dir}/data");
-    let _workers = ["a", "b"].map(|name| cluster.task_manager(name, 2, ""));
+    // A slot each, or the job would resume on whichever comes back first.
+    let _workers = ["a", "b"].map(|name| cluster.task_manager(name, 1, ""));
     cluster.submit("-p 2", SPREAD, "--output {dir}/finished --records 1000 count").reaches("FINISHED");
     let cancelled = cluster.submit("-p 2", SPREAD, "--output {dir}/cancelled --rate 10 count");
     cancelled.runs();
