@@ -14,6 +14,8 @@ pub struct Live {
     child: Child,
     stderr: Lines<BufReader<ChildStderr>>,
     said: String,
+    /// What it said before its address, and nobody has waited for yet.
+    early: Vec<String>,
     pub address: String,
     pub id: String,
 }
@@ -23,14 +25,19 @@ impl Live {
     pub fn start(command: &mut Command) -> Self {
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap();
         let stderr = BufReader::new(child.stderr.take().unwrap()).lines();
-        let mut live = Self { child, stderr, said: String::new(), address: String::new(), id: String::new() };
+        let mut live =
+            Self { child, stderr, said: String::new(), early: Vec::new(), address: String::new(), id: String::new() };
         live.address = live.says("REST: http://");
+        live.early = live.said.lines().map(str::to_owned).collect();
         live.id = live.http("GET", "/jobs/overview", "").1["jobs"][0]["jid"].as_str().unwrap().into();
         live
     }
 
     /// Waits for a line with the phrase, and returns what follows that.
     pub fn says(&mut self, phrase: &str) -> String {
+        if let Some(rest) = std::mem::take(&mut self.early).iter().find_map(|line| Some(line.split_once(phrase)?.1)) {
+            return rest.into();
+        }
         for line in self.stderr.by_ref().map(Result::unwrap) {
             self.said += &format!("{line}\n");
             if let Some((_, rest)) = line.split_once(phrase) {

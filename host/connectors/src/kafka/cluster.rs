@@ -62,8 +62,14 @@ const ALIASES: [(&str, &str); 7] = [
     ("request.required.acks", "acks"),
     ("sasl.mechanisms", "sasl.mechanism"),
 ];
-const DEFAULTS: [(&str, &str); 3] =
-    [("client.id", "tidemill"), ("reconnect.backoff.max.ms", "1000"), ("socket.keepalive.enable", "true")];
+const DEFAULTS: [(&str, &str); 5] = [
+    ("client.id", "tidemill"),
+    ("reconnect.backoff.max.ms", "1000"),
+    ("socket.keepalive.enable", "true"),
+    // When all brokers have been down, a client keeps those that it knew, and soon asks again who leads its partitions.
+    ("metadata.recovery.strategy", "none"),
+    ("topic.metadata.refresh.interval.ms", "10000"),
+];
 const MAX_PEM_BYTES: u64 = 1 << 20;
 
 pub struct Cluster {
