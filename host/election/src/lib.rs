@@ -1,0 +1,1 @@
+//! Elects the leading JobManager through etcd or a Kubernetes Lease.

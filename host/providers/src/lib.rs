@@ -1,0 +1,1 @@
+//! Starts TaskManagers as local processes, Kubernetes pods or YARN containers.
