@@ -1,6 +1,7 @@
 //! The configuration keys, and where their values come from.
 
 mod keys;
+mod provider;
 mod recovery;
 mod security;
 mod sources;
@@ -18,9 +19,10 @@ use tokio::runtime::Handle;
 
 use keys::Key;
 pub use keys::Scope;
+pub use provider::{KubernetesOptions, PodOptions, ProviderKind, ProviderOptions};
 pub use recovery::{Backoff, CheckpointTiming, RestartStrategy};
 pub use security::{Listener, SecurityOptions};
-pub use sources::read;
+pub use sources::{read, variable};
 pub use values::size;
 
 /// The keys whose values are never shown.
@@ -83,6 +85,9 @@ pub struct Config {
     pub heartbeats: Heartbeats,
     pub scratch: Vec<PathBuf>,
     s3: S3Options,
+
+    pub provider: ProviderOptions,
+    pub kubernetes: KubernetesOptions,
 
     pub security: SecurityOptions,
 }

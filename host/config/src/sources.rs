@@ -14,7 +14,8 @@ pub fn read(file: Option<&Path>, definitions: &[String]) -> Result<Settings> {
         let read = read_file(file, &mut settings);
         read.with_context(|| format!("cannot use the configuration file {}", file.display()))?;
     }
-    settings.extend(keys::all().filter_map(|(_, key)| Some((key.name.into(), std::env::var(key.variable()).ok()?))));
+    settings
+        .extend(keys::all().filter_map(|(_, key)| Some((key.name.into(), std::env::var(variable(key.name)).ok()?))));
     for definition in definitions {
         let shown = SECRETS.iter().copied().find(|key| definition.contains(key)).unwrap_or(definition);
         let (key, value) =
@@ -22,6 +23,11 @@ pub fn read(file: Option<&Path>, definitions: &[String]) -> Result<Settings> {
         settings.insert(key.trim().into(), value.into());
     }
     Ok(settings)
+}
+
+/// The environment variable that sets a key, such as `TIDEMILL_REST_BIND_ADDRESS`.
+pub fn variable(key: &str) -> String {
+    format!("TIDEMILL_{}", key.to_uppercase().replace(['.', '-'], "_"))
 }
 
 fn read_file(file: &Path, settings: &mut Settings) -> Result<()> {

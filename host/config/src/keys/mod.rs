@@ -1,7 +1,9 @@
 //! The tables of configuration keys.
 
 mod job;
+mod kubernetes;
 mod process;
+mod provider;
 mod recovery;
 mod rest;
 mod sandbox;
@@ -15,6 +17,8 @@ pub const TABLES: &[(&str, Scope, &[Key])] = &[
     ("Jobs", Scope::Job, job::KEYS),
     ("Checkpoints and restarts", Scope::Job, recovery::KEYS),
     ("Processes", Scope::Process, process::KEYS),
+    ("Providers of TaskManagers", Scope::Process, provider::KEYS),
+    ("Kubernetes", Scope::Process, kubernetes::KEYS),
     ("Isolation", Scope::Process, sandbox::KEYS),
     ("The REST API and its clients", Scope::Process, rest::KEYS),
     ("Security", Scope::Process, security::KEYS),
@@ -54,10 +58,5 @@ impl Key {
             Some(prefix) => name.strip_prefix(prefix).filter(|id| !id.is_empty()),
             None => (name == self.name).then_some(""),
         }
-    }
-
-    /// Such as `TIDEMILL_REST_BIND_ADDRESS`.
-    pub fn variable(&self) -> String {
-        format!("TIDEMILL_{}", self.name.to_uppercase().replace(['.', '-'], "_"))
     }
 }

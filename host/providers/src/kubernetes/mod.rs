@@ -1,0 +1,5 @@
+//! Clusters on Kubernetes.
+
+mod client;
+
+pub use client::{client, cluster_id};
