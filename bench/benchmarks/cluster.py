@@ -98,7 +98,7 @@ def _throughput(session: Session, servers: Cluster) -> None:
         ("a count whose every record crosses the network", (counts, numbers), "false"),
     ]:
         print(f"  {what}")
-        embedded = _with_option(replace(job, name="Embedded"), f"-Dpipeline.combiner={combiner}")
+        embedded = _with_option(replace(job, name="Embedded"), f"-Dpipeline.combiner.enabled={combiner}")
         alone, spread = session.race([embedded, servers.attached(embedded, "Client of two TaskManagers")], records)
         session.at_least("Two TaskManagers' throughput over embedded", 100 * alone.wall / spread.wall, 70, "%")
 
@@ -114,7 +114,7 @@ def _with_option(contender: Contender, option: str) -> Contender:
 def _false_alarms(session: Session, servers: Cluster) -> None:
     """A job runs flat out across both TaskManagers, beside two spinning processes for each core."""
     args = ("--output", servers.folder / "output", "across")
-    job = _start(servers, "-p", "1", "-Dpipeline.combiner=false", _spread(), *args)
+    job = _start(servers, "-p", "1", "-Dpipeline.combiner.enabled=false", _spread(), *args)
     spin = [sys.executable, "-c", "while True: pass"]
     spinners = [servers.start("spinner", spin) for _ in range(2 * (os.cpu_count() or 1))]
     time.sleep(BUSY_SECONDS * min(1, session.scale))

@@ -24,7 +24,7 @@ fn the_departures_year_is_exact_across_three_task_managers() {
     let cluster = Cluster::start("");
     let _workers = ["a", "b", "c"].map(|name| cluster.task_manager(name, 2, ""));
     let (input, hourly, late) = (data("departures-2013.csv.gz"), flinks_hours(), late_rows());
-    for (folder, options) in [("combined", "-p 3"), ("plain", "-p 5 -Dpipeline.combiner=false")] {
+    for (folder, options) in [("combined", "-p 3"), ("plain", "-p 5 -Dpipeline.combiner.enabled=false")] {
         let args = format!("--input {} --output {{dir}}/{folder}", input.display());
         let job = cluster.submit(options, "examples/departures", &args);
         job.reaches("FINISHED");

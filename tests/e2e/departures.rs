@@ -49,7 +49,7 @@ fn the_year_equals_flinks(language: Language) {
         _ => vec![(1, false), (3, true)],
     };
     for (parallelism, combiner) in settings {
-        let options = format!("-p {parallelism} -D pipeline.combiner={combiner}");
+        let options = format!("-p {parallelism} -D pipeline.combiner.enabled={combiner}");
         let run = run_example(language, "departures", &options, &data("departures-2013.csv.gz"), "").unwrap();
         assert_same(&hourly, &run.lines("hourly"), &options);
         assert_same(&late, &run.lines("late"), &options);

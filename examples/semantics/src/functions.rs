@@ -1,7 +1,9 @@
 //! The scenarios with keyed state and timers.
 
 use serde::{Deserialize, Serialize};
-use tidemill::{KeyedCoProcess, KeyedContext, KeyedProcess, MapState, Millis, States, Timer, Timestamp, ValueState};
+use tidemill::{
+    KeyedCoProcess, KeyedContext, KeyedProcess, KeyedStates, MapState, Millis, Timer, Timestamp, ValueState,
+};
 
 use crate::{Row, Side};
 
@@ -11,7 +13,7 @@ type Context<'a> = KeyedContext<'a, String, String>;
 pub struct Running(ValueState<(u64, i64)>);
 
 impl Running {
-    pub fn new(states: &mut States) -> Self {
+    pub fn new(states: &mut KeyedStates) -> Self {
         Self(states.value("totals"))
     }
 }
@@ -45,7 +47,7 @@ struct Deadline {
 }
 
 impl Timeout {
-    pub fn new(states: &mut States, timeout: Millis, repeat: u64) -> Self {
+    pub fn new(states: &mut KeyedStates, timeout: Millis, repeat: u64) -> Self {
         Self { timeout, repeat, count: states.value("count"), deadline: states.value("deadline") }
     }
 }
@@ -97,7 +99,7 @@ pub struct AsOf {
 }
 
 impl AsOf {
-    pub fn new(states: &mut States) -> Self {
+    pub fn new(states: &mut KeyedStates) -> Self {
         Self { waiting: states.map("waiting"), versions: states.map("versions") }
     }
 }

@@ -138,7 +138,7 @@ fn by_key(rows: &Stream<Row>) -> KeyedStream<String, Row> {
     rows.key_by(|row| row.key.clone())
 }
 
-fn join_lines(join: tidemill::Join<String, Row, Row>) -> Stream<String> {
+fn join_lines(join: tidemill::Joined<String, Row, Row>) -> Stream<String> {
     let pairs = join.map(|a, b| format!("join,{},{},{},{},{}", a.key, a.ts, a.value, b.ts, b.value)).id("join");
     pairs.process(|pair, context| {
         context.emit(format!("{pair},{}", context.timestamp().unwrap_or(Timestamp::MIN).millis()));

@@ -46,7 +46,7 @@ export default job(
     },
   },
   (env, { brokers, connection, input, output, lagMinutes, bounded, rate }) => {
-    const kafka = new Kafka(connection === null ? { brokers } : { connection });
+    const kafka = connection === null ? Kafka.brokers(brokers) : Kafka.connection(connection);
     // Without a bound on its silence, one quiet partition would keep every hour open.
     const watermarks = Watermarks.lag(minutes(lagMinutes), { idleAfter: minutes(1) });
 

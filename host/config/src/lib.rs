@@ -180,7 +180,7 @@ mod tests {
 
     #[test]
     fn definitions_win_over_the_file_which_wins_over_defaults() {
-        let yaml = "parallelism.default: 3\npipeline:\n  combiner: false\n  name: old # a comment\n";
+        let yaml = "parallelism.default: 3\npipeline:\n  combiner.enabled: false\n  name: old # a comment\n";
         let config = load(yaml, &["pipeline.name=a=b", "pipeline.replace-sink.my.sink=out"]).unwrap();
         assert_eq!((config.parallelism, config.combiner, config.chaining), (Some(3), false, true));
         assert_eq!((config.name.as_deref(), config.batch_size), (Some("a=b"), 1024));
@@ -195,7 +195,7 @@ mod tests {
             ("", "taskmanager.numberoftaskslots=2", "nearest one is taskmanager.numberOfTaskSlots"),
             ("", "pipeline.replace-sink.=x", "nearest one is pipeline.replace-sink.<id>"),
             ("", "execution.batch-size=0", "from 1 to 65536"),
-            ("", "pipeline.combiner", "-D key=value"),
+            ("", "pipeline.combiner.enabled", "-D key=value"),
             ("", "heartbeat.interval=1 h", "longer than heartbeat.interval"),
             ("", "execution.checkpointing.interval=1s", "Set execution.checkpointing.dir"),
             ("", "state.backend.type=heap", "hashmap or rocksdb"),

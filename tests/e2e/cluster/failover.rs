@@ -23,7 +23,8 @@ fn the_departures_year_survives_the_death_of_each_task_manager() {
     let cluster = Cluster::start("");
     let mut workers = ["a", "b"].map(|name| cluster.task_manager(name, 1, ""));
     let args = format!("--input {} --output {{dir}}/out --rate 40000", data("departures-2013.csv.gz").display());
-    let job = cluster.submit(&format!("-p 2 -Dpipeline.combiner=false {CHECKPOINTS}"), "examples/departures", &args);
+    let job =
+        cluster.submit(&format!("-p 2 -Dpipeline.combiner.enabled=false {CHECKPOINTS}"), "examples/departures", &args);
     let (hourly, published) = (flinks_hours(), || part_lines(cluster.path("out/hourly")).len());
     for (worker, successor) in workers.iter_mut().zip(["c", "d"]) {
         job.checkpoints();

@@ -28,7 +28,7 @@ mod rust {
     #[test]
     fn counts_runs_of_ascii_letters_and_digits() {
         let text = "To be, or NOT to_be: 2b||!2B\r\n\n  naïve 東京 \u{212a}elvin\t\"don't\"\nno newline at the end";
-        check(text, &["-p 1", "-p 3", "-p 3 -D pipeline.combiner=false"]);
+        check(text, &["-p 1", "-p 3", "-p 3 -D pipeline.combiner.enabled=false"]);
         check("", &["-p 2"]);
     }
 
@@ -42,6 +42,6 @@ mod rust {
             text += &format!("Word{}", rng.u32(..vocabulary));
             text += rng.choice([" ", " ", ", ", " — ", "\n", "\r\n"]).unwrap();
         }
-        check(&text, &["-p 1", "-p 3", "-p 2 -D pipeline.combiner=false"]);
+        check(&text, &["-p 1", "-p 3", "-p 2 -D pipeline.combiner.enabled=false"]);
     }
 }

@@ -44,7 +44,7 @@ fn each_counts_once_at_any_parallelism_on_either_backend() {
         assert!(entries(&listing, "partial") >= 3000 && entries(&listing, "aggregate") >= 3000, "{listing}");
         printed.extend(stop.printed.clone());
     }
-    printed.extend(counts().options("-p 2 -D pipeline.combiner=false").from(&stop.savepoint).finish());
+    printed.extend(counts().options("-p 2 -D pipeline.combiner.enabled=false").from(&stop.savepoint).finish());
     printed.sort();
     assert_same(&expected(), &printed, "the counts");
 }

@@ -34,7 +34,7 @@ pub const KEYS: &[Key] = &[
         set: |config, _, value| flag(value).map(|it| config.chaining = it),
     },
     Key {
-        name: "pipeline.combiner",
+        name: "pipeline.combiner.enabled",
         default: Unset::Value("true"),
         meaning: "Whether rows may be aggregated before the shuffle, where that cannot change the result.",
         set: |config, _, value| flag(value).map(|it| config.combiner = it),

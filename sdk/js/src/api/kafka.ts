@@ -8,12 +8,7 @@ import type { Decimals, Readable, ReadOptions, Writable } from "./connectors.js"
 import { messageOf, toBytes, toSent, type Message } from "./message.js";
 import { retryPlan, type Retry } from "./retry.js";
 
-/** Give `brokers` or a `connection`. */
 export interface KafkaOptions {
-  /** Each is `HOST:PORT`. */
-  brokers?: string | readonly string[];
-  /** One that the job has been granted by name. Its address and credentials stay out of the job. */
-  connection?: string;
   /** Client properties, such as `compression.type`. */
   properties?: Readonly<Record<string, string | number | boolean>>;
   /** Its URL, for Avro. By default that of the connection. */
@@ -167,15 +162,23 @@ class Connector<T> implements KafkaTopic<T> {
 export class Kafka {
   private readonly cluster: object;
 
-  constructor(options: KafkaOptions) {
-    const known = ["brokers", "connection", "properties", "schemaRegistry"];
-    const { brokers, connection, properties = {}, schemaRegistry } = checkOptions(options, known);
+  private constructor(address: { brokers: string } | { connection: string }, options: KafkaOptions) {
+    const { properties = {}, schemaRegistry } = checkOptions(options, ["properties", "schemaRegistry"]);
     this.cluster = {
-      brokers: typeof brokers === "object" ? brokers.join() : brokers,
-      connection,
+      ...address,
       "schema-registry": schemaRegistry,
       properties: Object.fromEntries(Object.entries(properties).map(([name, value]) => [name, String(value)])),
     };
+  }
+
+  /** The cluster of these brokers, each as `HOST:PORT`. */
+  static brokers(brokers: string | readonly string[], options: KafkaOptions = {}): Kafka {
+    return new Kafka({ brokers: typeof brokers === "object" ? brokers.join() : brokers }, options);
+  }
+
+  /** A cluster that the job has been granted under this name. Its address and credentials stay out of the job. */
+  static connection(name: string, options: KafkaOptions = {}): Kafka {
+    return new Kafka({ connection: name }, options);
   }
 
   /** Each value is JSON. */

@@ -45,18 +45,18 @@ pub use api::context::{BroadcastContext, Context, KeyedContext, SideOutput};
 pub use api::env::Env;
 pub use api::functions::{Aggregate, BroadcastProcess, Function, KeyedCoProcess, KeyedProcess, Next, Source};
 pub use api::http::{Http, Request, Response};
-pub use api::join::Join;
+pub use api::join::Joined;
 pub use api::kafka::{Kafka, Message, Offset, Topics};
-pub use api::keyed::{BroadcastStreams, ConnectedKeyedStreams, KeyedStream};
+pub use api::keyed::{BroadcastConnected, KeyedConnected, KeyedStream};
 pub use api::lookup::{Failure, FailureKind, Lookup, RequestTo};
 pub use api::postgres::Postgres;
 pub use api::retry::Retry;
-pub use api::stream::{ConnectedStreams, Sink, Stream};
+pub use api::stream::{Connected, Sink, Stream};
 pub use api::window::{Assigner, Count, EndOfInput, Session, Sliding, Tumbling, Window, Windowed, WindowedStream};
 pub use bytes::Bytes;
 pub use operators::rows::Rows;
 pub use state::{
-    BroadcastState, ExpiringStates, ListState, MapState, OperatorState, OperatorStates, States, Ttl, ValueState,
+    BroadcastState, ExpiringStates, KeyedStates, ListState, MapState, OperatorState, OperatorStates, Ttl, ValueState,
 };
 pub use tidemill_macros::main;
 pub use time::{Millis, ParseTimestampError, Timer, Timestamp, Watermarks};

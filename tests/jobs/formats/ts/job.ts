@@ -26,7 +26,7 @@ const args = { input: t.string(), output: t.string(), brokers: t.string().option
 
 export default job({ args }, (env, { input, output, brokers, registry }) => {
   if (brokers !== null && registry !== null) {
-    const kafka = new Kafka({ brokers, schemaRegistry: registry });
+    const kafka = Kafka.brokers(brokers, { schemaRegistry: registry });
     const orders = env.read(kafka.avro(input, Order, { end: "latest" }));
     orders.print();
     orders

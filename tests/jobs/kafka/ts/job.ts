@@ -21,7 +21,7 @@ export default job(
     },
   },
   (env, { mode, brokers, input, output, deadLetters }) => {
-    const kafka = new Kafka({ brokers: [brokers], properties: { "linger.ms": 1, "check.crcs": true } });
+    const kafka = Kafka.brokers([brokers], { properties: { "linger.ms": 1, "check.crcs": true } });
     const topics = input.startsWith("~") ? new RegExp(input.slice(1)) : input.split(",");
     if (mode === "messages") {
       const messages = env.read(kafka.bytes(topics, { start: new Date(0), end: "latest" }).messages());

@@ -1,8 +1,8 @@
 //! State that expires, timers, and a sink that commits in two phases.
 
 use tidemill::{
-    Context, Env, Function, KeyedContext, KeyedProcess, ListState, MapState, Millis, OperatorState, Session, States,
-    Stdin, Stream, Timer, Timestamp, Ttl, Tumbling, ValueState,
+    Context, Env, Function, KeyedContext, KeyedProcess, KeyedStates, ListState, MapState, Millis, OperatorState,
+    Session, Stdin, Stream, Timer, Timestamp, Ttl, Tumbling, ValueState,
 };
 
 use crate::{Args, END, joined, timed};
@@ -16,7 +16,7 @@ struct Expiring {
 }
 
 impl Expiring {
-    fn new(states: &mut States, args: &Args, writes_below: i64) -> Self {
+    fn new(states: &mut KeyedStates, args: &Args, writes_below: i64) -> Self {
         let ttl = match args.ttl_in.as_str() {
             "event" => Ttl::event_time(Millis(args.millis)),
             "processing" => Ttl::processing_time(Millis(args.millis)),

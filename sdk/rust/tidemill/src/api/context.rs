@@ -124,7 +124,7 @@ impl<'a, K, U> Deref for KeyedContext<'a, K, U> {
 pub struct BroadcastContext<'a, U>(pub(crate) Context<'a, U>);
 
 impl<U> BroadcastContext<'_, U> {
-    /// Lets the keyed input in, if it was told to [wait](crate::BroadcastStreams::wait_until_ready).
+    /// Lets the keyed input in, if it was told to [wait](crate::BroadcastConnected::wait_until_ready).
     pub fn ready(&self) {
         report::add(Entry::Ready, 0, 0, 0);
     }

@@ -117,6 +117,7 @@ pub trait Source: 'static {
 
 /// What a [`Source`] has next in a split.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Next<T> {
     /// A record.
     Record(T),

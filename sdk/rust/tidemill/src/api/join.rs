@@ -12,7 +12,7 @@ impl<K: Key, L: Record> KeyedStream<K, L> {
     /// Pairs each row with each row of `right` that has its key and is in the same window. A pair's timestamp is the
     /// window's last millisecond.
     #[track_caller]
-    pub fn window_join<R: Record>(&self, right: &KeyedStream<K, R>, assigner: impl Assigner) -> Join<K, L, R> {
+    pub fn window_join<R: Record>(&self, right: &KeyedStream<K, R>, assigner: impl Assigner) -> Joined<K, L, R> {
         self.join(right, Condition::Window { assigner: assigner.into(), lateness: Millis(0) })
     }
 
@@ -24,20 +24,20 @@ impl<K: Key, L: Record> KeyedStream<K, L> {
         right: &KeyedStream<K, R>,
         lower: impl Into<Millis>,
         upper: impl Into<Millis>,
-    ) -> Join<K, L, R> {
+    ) -> Joined<K, L, R> {
         self.join(right, Condition::Interval { lower: lower.into(), upper: upper.into() })
     }
 
     #[track_caller]
-    fn join<R: Record>(&self, right: &KeyedStream<K, R>, condition: Condition) -> Join<K, L, R> {
+    fn join<R: Record>(&self, right: &KeyedStream<K, R>, condition: Condition) -> Joined<K, L, R> {
         self.stream.job.assert_same(&right.stream.job);
-        Join { left: self.clone(), right: right.clone(), condition, late: (None, None) }
+        Joined { left: self.clone(), right: right.clone(), condition, late: (None, None) }
     }
 }
 
 /// A join, waiting to be told what to make of each pair.
 #[must_use]
-pub struct Join<K, L, R> {
+pub struct Joined<K, L, R> {
     left: KeyedStream<K, L>,
     right: KeyedStream<K, R>,
     condition: Condition,
@@ -49,7 +49,7 @@ enum Condition {
     Interval { lower: Millis, upper: Millis },
 }
 
-impl<K: Key, L: Record, R: Record> Join<K, L, R> {
+impl<K: Key, L: Record, R: Record> Joined<K, L, R> {
     /// In a window join, keeps each window for this long after it fires, and fires it again for each row that comes
     /// meanwhile.
     #[track_caller]

@@ -9,7 +9,9 @@ use crate::codec::trace;
 use crate::graph::{Edge, KeyOf};
 use crate::operators::process::{Logic, OneInput, Process, Reduce, TwoInputs, WithBroadcast};
 use crate::state::Registry;
-use crate::{Assigner, BroadcastProcess, Key, KeyedCoProcess, KeyedProcess, Record, States, Stream, WindowedStream};
+use crate::{
+    Assigner, BroadcastProcess, Key, KeyedCoProcess, KeyedProcess, KeyedStates, Record, Stream, WindowedStream,
+};
 
 /// Records of the type `T`, grouped by keys of the type `K`.
 #[derive(Clone)]
@@ -26,7 +28,10 @@ impl<K: Key, T: Record> KeyedStream<K, T> {
     }
 
     /// Runs a [`KeyedProcess`], which `build` makes after declaring its state.
-    pub fn process<P: KeyedProcess<Key = K, In = T>>(&self, build: impl FnOnce(&mut States) -> P) -> Stream<P::Out> {
+    pub fn process<P: KeyedProcess<Key = K, In = T>>(
+        &self,
+        build: impl FnOnce(&mut KeyedStates) -> P,
+    ) -> Stream<P::Out> {
         add_process(&self.stream.job, |states| OneInput(build(states)), self.flight_edges(0), None)
     }
 
@@ -37,26 +42,26 @@ impl<K: Key, T: Record> KeyedStream<K, T> {
 
     /// Pairs this stream with another of the same key, as the two inputs of one function.
     #[track_caller]
-    pub fn connect<R: Record>(&self, right: &KeyedStream<K, R>) -> ConnectedKeyedStreams<K, T, R> {
+    pub fn connect<R: Record>(&self, right: &KeyedStream<K, R>) -> KeyedConnected<K, T, R> {
         self.stream.job.assert_same(&right.stream.job);
-        ConnectedKeyedStreams(self.clone(), right.clone())
+        KeyedConnected(self.clone(), right.clone())
     }
 
     /// Pairs this stream with one that every subtask sees whole, such as rules or a small table.
     #[track_caller]
-    pub fn connect_broadcast<B: Record>(&self, broadcast: &Stream<B>) -> BroadcastStreams<K, T, B> {
+    pub fn connect_broadcast<B: Record>(&self, broadcast: &Stream<B>) -> BroadcastConnected<K, T, B> {
         self.stream.job.assert_same(&broadcast.job);
-        BroadcastStreams { keyed: self.clone(), broadcast: broadcast.broadcast(), wait: None }
+        BroadcastConnected { keyed: self.clone(), broadcast: broadcast.broadcast(), wait: None }
     }
 }
 
 /// Two keyed streams on their way into one function.
 #[must_use]
-pub struct ConnectedKeyedStreams<K, L, R>(KeyedStream<K, L>, KeyedStream<K, R>);
+pub struct KeyedConnected<K, L, R>(KeyedStream<K, L>, KeyedStream<K, R>);
 
-impl<K: Key, L: Record, R: Record> ConnectedKeyedStreams<K, L, R> {
+impl<K: Key, L: Record, R: Record> KeyedConnected<K, L, R> {
     /// Runs a [`KeyedCoProcess`], which `build` makes after declaring its state.
-    pub fn process<P>(&self, build: impl FnOnce(&mut States) -> P) -> Stream<P::Out>
+    pub fn process<P>(&self, build: impl FnOnce(&mut KeyedStates) -> P) -> Stream<P::Out>
     where
         P: KeyedCoProcess<Key = K, Left = L, Right = R>,
     {
@@ -67,13 +72,13 @@ impl<K: Key, L: Record, R: Record> ConnectedKeyedStreams<K, L, R> {
 
 /// A keyed stream and a broadcast one on their way into one function.
 #[must_use]
-pub struct BroadcastStreams<K, T, B> {
+pub struct BroadcastConnected<K, T, B> {
     keyed: KeyedStream<K, T>,
     broadcast: Stream<B>,
     wait: Option<&'static str>,
 }
 
-impl<K: Key, T: Record, B: Record> BroadcastStreams<K, T, B> {
+impl<K: Key, T: Record, B: Record> BroadcastConnected<K, T, B> {
     /// Holds the keyed records back until the broadcast stream has ended.
     pub fn wait_until_end(self) -> Self {
         Self { wait: Some("end"), ..self }
@@ -86,7 +91,7 @@ impl<K: Key, T: Record, B: Record> BroadcastStreams<K, T, B> {
     }
 
     /// Runs a [`BroadcastProcess`], which `build` makes after declaring its state.
-    pub fn process<P>(&self, build: impl FnOnce(&mut States) -> P) -> Stream<P::Out>
+    pub fn process<P>(&self, build: impl FnOnce(&mut KeyedStates) -> P) -> Stream<P::Out>
     where
         P: BroadcastProcess<Key = K, In = T, Broadcast = B>,
     {
@@ -97,11 +102,11 @@ impl<K: Key, T: Record, B: Record> BroadcastStreams<K, T, B> {
 
 fn add_process<L: Logic>(
     job: &Job,
-    build: impl FnOnce(&mut States) -> L,
+    build: impl FnOnce(&mut KeyedStates) -> L,
     inputs: Vec<Edge>,
     wait: Option<&str>,
 ) -> Stream<L::Out> {
-    let mut states = States(Registry::default());
+    let mut states = KeyedStates(Registry::default());
     let logic = build(&mut states);
     let key = trace::type_of::<L::Key>();
     let kind = json!({"process": {"key": key, "states": states.0.declared, "wait-for-broadcast": wait}});

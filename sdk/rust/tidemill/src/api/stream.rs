@@ -100,9 +100,9 @@ impl<T: Record> Stream<T> {
 
     /// Pairs this stream with one of another type, as the two inputs of one operator.
     #[track_caller]
-    pub fn connect<R: Record>(&self, right: &Stream<R>) -> ConnectedStreams<T, R> {
+    pub fn connect<R: Record>(&self, right: &Stream<R>) -> Connected<T, R> {
         self.job.assert_same(&right.job);
-        ConnectedStreams(self.clone(), right.clone())
+        Connected(self.clone(), right.clone())
     }
 
     /// Reads a side output of the operator that made this stream.
@@ -201,9 +201,9 @@ fn add_function<F: Function>(
 
 /// Two streams on their way into one operator.
 #[must_use]
-pub struct ConnectedStreams<L, R>(Stream<L>, Stream<R>);
+pub struct Connected<L, R>(Stream<L>, Stream<R>);
 
-impl<L: Record, R: Record> ConnectedStreams<L, R> {
+impl<L: Record, R: Record> Connected<L, R> {
     /// Turns the records of both into one type, with a function for each.
     pub fn map<U: Record>(
         &self,

@@ -47,9 +47,9 @@ impl Ttl {
 }
 
 /// Declares the state of a keyed function. Each name must be unique in the function: saved state is found by it.
-pub struct States(pub(crate) Registry);
+pub struct KeyedStates(pub(crate) Registry);
 
-impl States {
+impl KeyedStates {
     /// One value for each key.
     pub fn value<T: Record>(&mut self, name: &str) -> ValueState<T> {
         self.0.value(name, None)
