@@ -9,11 +9,9 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::cluster::harness::PATIENCE;
 use crate::examples::Language;
 use crate::support::{Running, job, sorted_lines, tidemill};
-
-/// Only so that a broken build fails instead of hanging.
-const PATIENCE: Duration = Duration::from_secs(180);
 
 pub const HASHMAP: &str = "-D state.backend.type=hashmap";
 pub const ROCKSDB: &str = "-D state.backend.type=rocksdb";

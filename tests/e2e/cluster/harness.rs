@@ -17,7 +17,7 @@ use tokio::runtime::Runtime;
 use crate::support::{Running, job, root, tidemill};
 
 /// Only a hang takes this long.
-const PATIENCE: Duration = Duration::from_secs(180);
+pub const PATIENCE: Duration = Duration::from_secs(180);
 
 /// Waits until `probe` gives something.
 #[track_caller]

@@ -3,11 +3,11 @@
 use std::io::{BufRead, BufReader, Lines, Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, ChildStderr, Command, Stdio};
-use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
+use crate::cluster::harness::wait_until;
 use crate::support::{Running, tidemill};
 
 pub struct Live {
@@ -59,7 +59,7 @@ impl Live {
     }
 
     pub fn completes(&self, count: u64) {
-        until(|| self.checkpoints()["counts"]["completed"].as_u64().unwrap() >= count);
+        wait_until("checkpoints", || self.checkpoints()["counts"]["completed"].as_u64().unwrap() >= count);
     }
 
     /// `tidemill VERB -m ADDRESS JOB_ID`
@@ -91,14 +91,5 @@ impl Drop for Live {
     fn drop(&mut self) {
         _ = self.child.kill();
         _ = self.child.wait();
-    }
-}
-
-#[track_caller]
-pub fn until(mut holds: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !holds() {
-        assert!(began.elapsed() < Duration::from_secs(120), "it never came to that");
-        std::thread::sleep(Duration::from_millis(20));
     }
 }

@@ -10,6 +10,7 @@ pub mod join;
 pub mod kafka;
 pub mod keyed;
 pub mod lookup;
+pub mod message;
 pub mod postgres;
 pub mod retry;
 pub mod stream;
