@@ -1,5 +1,6 @@
 //! From a package to jobs that are ready to run. Everything here blocks.
 
+mod document;
 mod prepare;
 mod program;
 mod replace;

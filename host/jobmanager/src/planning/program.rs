@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use tidemill_config::{Config, Scope};
-use tidemill_graph::plan::Plan;
 use tidemill_graph::{DEFAULT_MAX_PARALLELISM, JobGraph, PlanOptions};
 use tidemill_protocol::{JobId, JobSpec};
 use tidemill_sandbox::{Console, Planned};
 use tidemill_storage::Storage;
 
-use super::replace;
+use super::{document, replace};
 use crate::checkpoints::Restore;
 use crate::data::{self, Record};
 use crate::{Error, JobManager, Mode, Submit, access, now_millis};
@@ -83,7 +82,7 @@ impl Main {
             Planned::Help(text) => return Ok(Self::Help(text)),
             Planned::Plan(text) => text.into(),
         };
-        let jobs = Plan::parse(&record.plan)?.jobs.len();
+        let jobs = document::parse(&record.plan)?.jobs.len();
         if restore.is_some() && jobs != 1 {
             return Err(Error::SeveralJobs(jobs));
         }
@@ -116,7 +115,7 @@ impl Launch {
     pub fn new(manager: &JobManager, record: Record) -> Result<Self, Error> {
         let damaged = || Error::Internal(format!("the record of job {} is damaged", record.id));
         let (config, grants) = access::settle(manager, &record)?;
-        let mut plan = Plan::parse(&record.plan)?;
+        let mut plan = document::parse(&record.plan)?;
         replace::sources(&mut plan, &config.replaced_sources)?;
         replace::sinks(&mut plan, &config.replaced_sinks)?;
         let several = plan.jobs.len() > 1;
