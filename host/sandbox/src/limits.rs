@@ -63,3 +63,22 @@ impl ResourceLimiter for Limiter {
         MAX_MEMORIES
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tidemill_budget::Budget;
+
+    use super::*;
+
+    #[test]
+    fn the_memories_and_tables_of_all_instances_count_together() {
+        const MIB: usize = 1 << 20;
+        let slot = Budget::new(10 * MIB);
+        let [mut first, mut second] = ["one", "another"].map(|name| Limiter::new(&slot.account(name)));
+        assert!(first.memory_growing(0, 3 * MIB, None).unwrap() && first.memory_growing(0, 3 * MIB, None).unwrap());
+        assert!(second.table_growing(0, 3 * MIB / size_of::<usize>(), None).unwrap());
+        assert!(!second.memory_growing(0, 2 * MIB, None).unwrap());
+        assert!(second.refused.is_some() && first.refused.is_none());
+        assert_eq!(slot.used(), 9 * MIB);
+    }
+}

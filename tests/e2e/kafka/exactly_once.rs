@@ -163,3 +163,38 @@ fn ids_stay_few_and_a_copy_from_a_savepoint_leaves_the_original_alone() {
     let epochs = broker.ask(json!({"do": "epochs", "name": format!("{name}-{}", job.id)}));
     assert_eq!(epochs, json!([0, 0]), "the original's producers were never fenced");
 }
+
+#[test]
+fn hundreds_of_checkpoints_and_a_scale_down_add_no_ids_and_leave_none_open() {
+    let Some(broker) = shared() else { return };
+    let ([input, output], name) = ([3, 2].map(|count| broker.topic(count)), unique("sink"));
+    let cluster = Cluster::in_one_process(3, "");
+    let options = format!("-p 3 {}", checkpoints(cluster.path("checkpoints"), "5ms"));
+    let sink = format!("--output {output} --exactly-once --prefix {name}");
+    let args = format!("--mode text --brokers {} --input {input} --rate 200 {sink}", broker.address);
+    let job = cluster.submit(&options, RELAY, &args);
+    let latest = || job.get("/checkpoints")["latest"]["completed"]["id"].as_u64().unwrap_or(0);
+
+    for (stage, rescaled_to) in (1..).zip([None, Some("1"), Some("2")]) {
+        if let Some(parallelism) = rescaled_to {
+            cluster.command("rescale").args(["-p", parallelism, &job.id]).succeeds();
+        }
+        broker.send(&input, dealt(&numbers((stage - 1) * 300..stage * 300), 3));
+        job.runs_until("a hundred more checkpoints", || latest() >= u64::from(stage) * 100);
+        assert_eq!(broker.at_least(stage as usize * 300, &output), numbers(0..stage * 300));
+        let ids = broker.transactions(&format!("{name}-{}-", job.id));
+        assert!(ids.len() == 3 && ids.iter().all(|(_, state)| state != "Ongoing"), "{ids:?}");
+    }
+    assert_eq!(job.failures(), [""; 0]);
+    assert_eq!(broker.transactions(&name).len(), 3 + 1, "the job's and the check's");
+}
+
+#[test]
+fn a_cluster_refuses_the_sink_at_submit_if_the_job_has_no_checkpoint_folder() {
+    let Some(broker) = shared() else { return };
+    // Without a TaskManager, a job that was accepted would wait.
+    let (cluster, topic) = (Cluster::start(""), broker.topic(1));
+    let args = format!("--mode text --brokers {} --input {topic} --output {topic} --exactly-once", broker.address);
+    cluster.run("-d", RELAY, &args).fails_with(&["Set execution.checkpointing.dir", "at least once"]);
+    assert_eq!(cluster.get("/jobs")["jobs"], json!([]));
+}

@@ -175,7 +175,7 @@ impl JobHandle {
                 &mut <_>::default(),
                 &new.storage,
             )?;
-            planning::check_connectors(&new.spec.graph, &new.storage)
+            planning::check_connectors(&new)
         })
         .await
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use tidemill_config::RestartStrategy;
 use tidemill_graph::JobGraph;
-use tidemill_graph::plan::{Kind, SourceConnector};
+use tidemill_graph::plan::{Delivery, Kind, Sink, SinkConnector, SourceConnector};
 use tidemill_protocol::JobSpec;
 use tidemill_snapshot::{Assignment, SHARED, Snapshot, needs_id, operator_ids};
 use tidemill_storage::Storage;
@@ -18,6 +18,9 @@ use crate::data::Listed;
 use crate::job::Log;
 use crate::machine::{Origin, Restored};
 use crate::{Error, Mode};
+
+const NO_CHECKPOINTS: &str = "exactly-once output waits in checkpoints, and the job takes none. Set \
+                              execution.checkpointing.dir and execution.checkpointing.interval, or write at least once";
 
 /// A job that holds its checkpoint folder, and lacks only a JobMaster.
 pub struct Prepared {
@@ -39,7 +42,7 @@ pub fn prepare(launch: &mut Launch, restore: Option<Restore>, mode: Mode, log: &
     }
     let takes_over = restore.as_ref().is_some_and(|it| it.takeover.is_some());
     let origin = origin(graph, restored, takes_over, &mut launch.record.splits, storage)?;
-    check_connectors(graph, storage)?;
+    check_connectors(launch)?;
 
     let claim = match restore.and_then(|it| it.takeover) {
         Some((_, claim)) => Some(claim),
@@ -84,9 +87,13 @@ pub fn prepare(launch: &mut Launch, restore: Option<Restore>, mode: Mode, log: &
 }
 
 /// Finds what would stop the job's connectors, but for its sources, which are checked by being listed.
-pub fn check_connectors(graph: &JobGraph, storage: &Storage) -> Result<(), Error> {
-    for operator in &graph.job.operators {
+pub fn check_connectors(launch: &Launch) -> Result<(), Error> {
+    let storage = &launch.storage;
+    for operator in &launch.spec.graph.job.operators {
         let checked = match &operator.kind {
+            Kind::Sink(sink) if needs_checkpoints(sink) && launch.config.checkpoint_dir.is_none() => {
+                Err(tidemill_connectors::Error::Failed(NO_CHECKPOINTS.into()))
+            }
             Kind::Sink(sink) => tidemill_connectors::check_sink(sink, storage),
             Kind::Lookup(lookup) => tidemill_connectors::check_lookup(lookup, storage),
             _ => Ok(()),
@@ -94,6 +101,10 @@ pub fn check_connectors(graph: &JobGraph, storage: &Storage) -> Result<(), Error
         checked.map_err(|cause| Error::Connector { operator: operator.name.clone(), cause })?;
     }
     Ok(())
+}
+
+fn needs_checkpoints(sink: &Sink) -> bool {
+    matches!(&sink.connector, SinkConnector::Kafka(topic) if topic.delivery == Delivery::ExactlyOnce)
 }
 
 /// Lists the input of the sources that are neither restored nor `listed` already. `is_own` is whether the snapshot is
