@@ -1,6 +1,7 @@
 //! Jobs on a JobManager and TaskManagers that are processes of their own.
 
 mod churn;
+mod compiling;
 pub mod counting;
 mod failover;
 pub mod harness;

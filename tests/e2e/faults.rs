@@ -7,6 +7,7 @@ mod local;
 mod proxy;
 mod s3;
 mod shim;
+mod stopping;
 
 const STRAIN: &str = "tests/jobs/strain";
 

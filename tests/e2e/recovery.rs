@@ -10,13 +10,12 @@ use std::time::{Duration, Instant};
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::cluster::harness::PATIENCE;
 use crate::examples::assert_same;
-use crate::support::{job, tidemill};
+use crate::support::{Running, job, tidemill};
 
 pub const METADATA: &str = "_metadata";
 const SIGKILL: i32 = 9;
-/// Only a hang takes this long.
-const PATIENCE: Duration = Duration::from_secs(180);
 
 pub struct Site {
     folder: TempDir,
@@ -171,6 +170,27 @@ pub struct Process {
 impl Process {
     pub fn stderr(&self) -> String {
         String::from_utf8_lossy(&fs::read(&self.log).unwrap()).into_owned()
+    }
+
+    /// The address of its REST API and the id of its job, once it has both.
+    fn served_job(&self) -> Option<(String, String)> {
+        let address = self.stderr().split_once("REST: http://")?.1.split_once('\n')?.0.to_owned();
+        let jobs = tidemill().args(["list", "-m", &address]).fed(b"").stdout;
+        Some((address, jobs.split_whitespace().find(|word| word.len() == 32)?.to_owned()))
+    }
+
+    /// `tidemill VERB -m ADDRESS JOB_ID`
+    #[track_caller]
+    pub fn order(&self, verb: &str) -> Command {
+        let ((address, id), mut command) = (self.served_job().unwrap(), tidemill());
+        command.args([verb, "-m", &address, &id]);
+        command
+    }
+
+    pub fn progress(&self) -> Option<Value> {
+        let (address, id) = self.served_job()?;
+        let url = format!("http://{address}/jobs/{id}/progress");
+        Command::new("curl").args(["-fs", "--noproxy", "*", &url]).fed(b"").stdout.parse().ok()
     }
 
     /// Returns false if the process ended first.

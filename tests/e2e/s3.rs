@@ -2,6 +2,7 @@
 
 mod checkpoints;
 pub mod proxy;
+mod slow;
 
 use std::process::Command;
 

@@ -2,7 +2,7 @@
 
 use super::{STRAIN, numbers_below};
 use crate::recovery::{Process, Site};
-use crate::support::{Running, tidemill};
+use crate::support::Running;
 
 const OPTIONS: &str = "-p 2 -Dexecution.checkpointing.interval=50ms -Drestart-strategy.type=none -Drest.port=0";
 
@@ -38,11 +38,7 @@ fn among_event_time_timers_a_job_can_be_cancelled_and_a_timeout_names_the_task()
 
 /// Waiting for the timers would count as a hang.
 fn cancel(mut process: Process) {
-    let stderr = process.stderr();
-    let address = stderr.lines().find_map(|line| line.strip_prefix("REST: http://")).unwrap();
-    let jobs = tidemill().args(["list", "-m", address]).succeeds().stdout;
-    let id = jobs.split_whitespace().find(|word| word.len() == 32).unwrap();
-    tidemill().args(["cancel", "-m", address, id]).succeeds();
+    process.order("cancel").succeeds();
     process.end();
     assert!(process.stderr().contains("cancelled"), "{}", process.stderr());
 }

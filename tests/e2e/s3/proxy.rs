@@ -5,6 +5,7 @@ use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
+use std::time::Duration;
 
 pub const COPY: [&str; 2] = ["PUT /", "x-amz-copy-source"];
 pub const COMPLETE: [&str; 2] = ["POST /", "uploadId="];
@@ -17,6 +18,8 @@ pub enum Fault {
     LoseReply([&'static str; 2]),
     /// No request to copy an object is carried out.
     RefuseCommits,
+    /// Each connection carries this many bytes a second, either way.
+    Crawl(u32),
 }
 
 pub struct Proxy {
@@ -47,7 +50,7 @@ fn relay(mut client: &TcpStream, server: &TcpStream, fault: Fault, faults: &Atom
     let (targeted, mut brought) = (&AtomicBool::new(false), 0);
     thread::scope(|scope| {
         scope.spawn(move || {
-            pump(client, server, |bytes| {
+            pump(client, server, fault, |bytes| {
                 let head = String::from_utf8_lossy(&bytes[..bytes.len().min(2048)]);
                 let marks = if let Fault::LoseReply(marks) = fault { marks } else { COPY };
                 targeted.fetch_or(marks.iter().all(|mark| head.contains(mark)), SeqCst);
@@ -60,13 +63,13 @@ fn relay(mut client: &TcpStream, server: &TcpStream, fault: Fault, faults: &Atom
             });
             _ = server.shutdown(Shutdown::Both);
         });
-        pump(server, client, |bytes| {
+        pump(server, client, fault, |bytes| {
             brought += bytes.len();
             let answers_it = targeted.swap(false, SeqCst);
             let cuts = match fault {
                 Fault::CutAfter(limit) => brought > limit,
                 Fault::LoseReply(_) => answers_it && faults.load(SeqCst) == 0,
-                Fault::RefuseCommits => false,
+                Fault::RefuseCommits | Fault::Crawl(_) => false,
             };
             faults.fetch_add(cuts.into(), SeqCst);
             !cuts
@@ -76,10 +79,14 @@ fn relay(mut client: &TcpStream, server: &TcpStream, fault: Fault, faults: &Atom
     });
 }
 
-fn pump(mut from: &TcpStream, mut to: &TcpStream, mut passes: impl FnMut(&[u8]) -> bool) {
+fn pump(mut from: &TcpStream, mut to: &TcpStream, fault: Fault, mut passes: impl FnMut(&[u8]) -> bool) {
     let mut buffer = vec![0; 32 << 10];
     while let Ok(count @ 1..) = from.read(&mut buffer)
         && passes(&buffer[..count])
         && to.write_all(&buffer[..count]).is_ok()
-    {}
+    {
+        if let Fault::Crawl(bytes_a_second) = fault {
+            thread::sleep(Duration::from_secs(count as u64) / bytes_a_second);
+        }
+    }
 }
