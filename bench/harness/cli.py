@@ -24,6 +24,9 @@ def main() -> int:
     parser.add_argument("names", nargs="*", metavar="NAME", help="the benchmarks to run (default: all)")
     parser.add_argument("--runs", type=int, default=3, metavar="N", help="report the median of N runs (default: 3)")
     parser.add_argument("--scale", type=float, default=1, metavar="X", help="scale the checkpoint benchmarks' input")
+    for name, module in modules.items():
+        if hasattr(module, "add_arguments"):
+            module.add_arguments(parser.add_argument_group(f"options of {name}"))
     args = parser.parse_args()
     if not 0 < args.scale <= 100:
         parser.error("--scale must be above 0 and at most 100")
@@ -34,7 +37,7 @@ def main() -> int:
             parser.error(f"there is no benchmark {name!r}: choose from {', '.join(modules)}")
 
     print(f"{os.cpu_count()} cores, load {os.getloadavg()[0]:.1f}, medians of {args.runs}, scale {args.scale:g}")
-    session = Session(args.runs, args.scale)
+    session = Session(args)
     failed = []
     for name in args.names or modules:
         print(f"\n{name}: {modules[name].__doc__}", flush=True)

@@ -18,7 +18,7 @@ _JVM_OPTIONS = ["-Xms1g", "-Xmx4g", "-XX:+UseParallelGC"]
 
 def tidemill(language: str, example: str, source: Path, *args: str) -> Contender:
     """An example, built, with its machine code in the compile cache."""
-    job: Command = (_component(language, example), "--input", source, *args)
+    job: Command = (component(language, example), "--input", source, *args)
     call([binary(), "plan", *job, "--output", CACHE / "unused"])
     return Contender(
         f"Tidemill, {language}", lambda output: [binary(), "run", "-p", PARALLELISM, *job, "--output", output]
@@ -31,7 +31,7 @@ def flink(main_class: str, source: Path, *args: str) -> Contender:
     return Contender("Flink 2.3.0", lambda output: [*java, PARALLELISM, source, output, *args])
 
 
-def flink_java(main_class: str) -> Command:
+def flink_java(main_class: str, *jvm_options: str) -> Command:
     """The command for one of those jobs, without its arguments."""
     project = CHECKOUT / "bench/flink"
 
@@ -41,7 +41,8 @@ def flink_java(main_class: str) -> Command:
         call(["mvn", "--batch-mode", "--quiet", "compile", "dependency:copy-dependencies"], cwd=folder)
 
     built = prepared("flink", [project / "pom.xml", *project.glob("src/**/*.java")], build) / "target"
-    return ("java", *_JVM_OPTIONS, "-cp", f"{built}/classes:{built}/dependency/*", f"bench.{main_class}")
+    class_path = f"{built}/classes:{built}/dependency/*"
+    return ("java", *_JVM_OPTIONS, *jvm_options, "-cp", class_path, f"bench.{main_class}")
 
 
 def pyflink(script: str, source: Path, *args: str) -> Contender:
@@ -81,8 +82,9 @@ def built(name: str, *targets: str) -> Path:
 
 
 @cache
-def _component(language: str, example: str) -> Path:
-    component = CACHE / "components" / f"{example}-{language.lower()}.wasm"
-    component.parent.mkdir(parents=True, exist_ok=True)
-    call([binary(), "build", CHECKOUT / EXAMPLES[language] / example, "-o", component])
-    return component
+def component(language: str, example: str) -> Path:
+    """An example, built."""
+    path = CACHE / "components" / f"{example}-{language.lower()}.wasm"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    call([binary(), "build", CHECKOUT / EXAMPLES[language] / example, "-o", path])
+    return path

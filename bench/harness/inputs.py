@@ -79,7 +79,12 @@ def heartbeats(keys: int, rounds: int) -> Input:
 
 
 def _input(name: str, records: int, write: Callable[[Path], None]) -> Input:
-    folder = prepared(name, [Path(__file__), FLIGHTS], write)
+    return written(name, [Path(__file__), FLIGHTS], records, write)
+
+
+def written(name: str, sources: list[Path], records: int, write: Callable[[Path], None]) -> Input:
+    """An input in the page cache, which is written afresh if any of `sources` has changed."""
+    folder = prepared(name, sources, write)
     # Read it through, so that the first engine does not pay for a cold page cache.
     for path in folder.iterdir():
         with path.open("rb") as file:

@@ -6,9 +6,11 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 
 from harness.cache import CACHE, BenchError, Command
 
@@ -57,6 +59,13 @@ Output = dict[str, Lines]
 
 
 def measure(contender: Contender) -> tuple[Usage, Output]:
+    with finished(contender) as (usage, output):
+        return usage, _read(output)
+
+
+@contextmanager
+def finished(contender: Contender) -> Iterator[tuple[Usage, Path]]:
+    """Runs it to its end, and gives its output folder, which is then deleted."""
     with tempfile.TemporaryDirectory(dir=CACHE, prefix="run-") as scratch:
         output, report = Path(scratch, "output"), Path(scratch, "usage")
         printed = ""
@@ -76,7 +85,17 @@ def measure(contender: Contender) -> tuple[Usage, Output]:
             raise BenchError(f"{contender.name} exited with {done.returncode}:\n{printed[-6000:]}")
         wall, cpu, rss_kib = map(float, report.read_text().split())
         net = re.search(r"^net-runtime-ms (\d+)$", printed, re.MULTILINE)
-        return Usage(wall, int(net[1]) / 1000 if net else None, cpu, rss_kib / 1024), _read(output)
+        yield Usage(wall, int(net[1]) / 1000 if net else None, cpu, rss_kib / 1024), output
+
+
+def medians(samples: Sequence[Usage]) -> Usage:
+    nets = [sample.net for sample in samples if sample.net is not None]
+    return Usage(
+        wall=median(sample.wall for sample in samples),
+        net=median(nets) if nets else None,
+        cpu=median(sample.cpu for sample in samples),
+        rss_mib=median(sample.rss_mib for sample in samples),
+    )
 
 
 def _read(output: Path) -> Output:

@@ -1,17 +1,18 @@
 """What a benchmark calls: to race contenders, and to judge the figures."""
 
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
-from statistics import median
 
 from harness.cache import BenchError
-from harness.measure import Contender, Output, Usage, measure
+from harness.measure import Contender, Output, Usage, measure, medians
 
 
 class Session:
-    def __init__(self, runs: int, scale: float) -> None:
-        self.runs = runs
-        self.scale = scale
+    def __init__(self, options: Namespace) -> None:
+        self.options = options
+        self.runs: int = options.runs
+        self.scale: float = options.scale
         self.targets: list[bool] = []
 
     def scaled(self, size: int) -> int:
@@ -36,9 +37,9 @@ class Session:
                     raise BenchError(f"outputs differ\n    {contender.name}: {output}\n    {reference}: {expected}")
                 taken.append(usage)
 
-        medians = [_median(taken) for taken in samples]
+        usages = [medians(taken) for taken in samples]
         print(f"  {f'{records:,} records':28}{'process':>10}{'net':>10}{'records/s':>12}{'CPU':>10}{'peak RSS':>12}")
-        for contender, usage in zip(contenders, medians, strict=True):
+        for contender, usage in zip(contenders, usages, strict=True):
             net = "" if usage.net is None else f"{usage.net:.2f} s"
             print(
                 f"  {contender.name:28}{usage.wall:8.2f} s{net:>10}{records / usage.seconds:12,.0f}"
@@ -46,7 +47,7 @@ class Session:
             )
         lines = sum(folder.count for folder in (expected or {}).values())
         print(f"  all outputs equal that of {reference}: {lines:,} lines", flush=True)
-        return medians
+        return usages
 
     def at_least(self, what: str, value: float, target: float, unit: str) -> None:
         self._judge(f"{what}: {value:.2f}{unit}, target at least {target:g}{unit}", value >= target)
@@ -57,13 +58,3 @@ class Session:
     def _judge(self, figure: str, met: bool) -> None:
         self.targets.append(met)
         print(f"  {figure}: {'met' if met else 'MISSED'}", flush=True)
-
-
-def _median(samples: Sequence[Usage]) -> Usage:
-    nets = [sample.net for sample in samples if sample.net is not None]
-    return Usage(
-        wall=median(sample.wall for sample in samples),
-        net=median(nets) if nets else None,
-        cpu=median(sample.cpu for sample in samples),
-        rss_mib=median(sample.rss_mib for sample in samples),
-    )

@@ -12,10 +12,15 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
 import org.apache.flink.streaming.api.functions.sink.filesystem.bucketassigners.BasePathBucketAssigner;
 
 /** The tuning, source and sink that the jobs share. */
-final class Jobs {
+public final class Jobs {
     private Jobs() {}
 
     static StreamExecutionEnvironment environment(int parallelism) {
+        return environment(parallelism, new Configuration());
+    }
+
+    /** {@code settings} are added to the shared ones, or replace them. */
+    public static StreamExecutionEnvironment environment(int parallelism, Configuration settings) {
         Configuration config = new Configuration();
         config.setString("state.backend.type", "hashmap");
         config.setString("pipeline.object-reuse", "true");
@@ -24,11 +29,12 @@ final class Jobs {
         config.setString("taskmanager.memory.segment-size", "256kb");
         config.setString("taskmanager.memory.network.min", "128mb");
         config.setString("taskmanager.memory.network.max", "128mb");
+        config.addAll(settings);
         return StreamExecutionEnvironment.createLocalEnvironment(parallelism, config);
     }
 
     /** Each file goes whole to one reader. */
-    static DataStreamSource<String> lines(StreamExecutionEnvironment env, String input) {
+    public static DataStreamSource<String> lines(StreamExecutionEnvironment env, String input) {
         FileSource<String> files = FileSource.forRecordStreamFormat(new TextLineInputFormat(), new Path(input)).build();
         return env.fromSource(files, WatermarkStrategy.noWatermarks(), "lines");
     }
