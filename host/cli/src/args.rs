@@ -104,6 +104,9 @@ pub enum Command {
     /// Start a JobManager that runs one package, and ends with its jobs
     #[command(override_usage = "tidemill application [OPTIONS] <JOB> [ARGS]...")]
     Application(JobArgs),
+    /// Start or stop a cluster on Kubernetes
+    #[command(subcommand)]
+    Kubernetes(crate::kubernetes::KubernetesCommand),
     /// Print the script that lets a shell complete these commands
     Completions { shell: clap_complete::Shell },
 }

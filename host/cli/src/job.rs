@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use tidemill_client::{COMPILE_ARGUMENT, Package, Run};
 use tidemill_config::Config;
 use tidemill_sandbox::{Compiler, Sandbox};
+use tidemill_storage::Storage;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 /// Tasks have threads of their own. This one carries only control messages, timers and requests to storage.
@@ -23,6 +24,21 @@ pub fn sandbox(config: &Config, runtime: &Handle) -> Result<Sandbox> {
 pub fn read(path: &Path) -> Result<Vec<u8>> {
     let built = tidemill_build::build(path)?;
     fs::read(&built).with_context(|| format!("cannot read {}", built.display()))
+}
+
+/// As [`read`], but the package may be on S3. Blocks.
+pub fn fetch(config: &Config, location: &str) -> Result<Vec<u8>> {
+    let Some((folder, name)) = location.rsplit_once('/').filter(|_| location.starts_with("s3://")) else {
+        return read(location.as_ref());
+    };
+    let runtime = runtime()?;
+    Ok(config.storage(runtime.handle()).folder(folder)?.read(name)?.into())
+}
+
+/// Blocks.
+pub fn store(storage: &Storage, location: &str, component: Vec<u8>) -> Result<()> {
+    let (folder, name) = location.rsplit_once('/').with_context(|| format!("{location} is in no folder"))?;
+    Ok(storage.folder(folder)?.write(name, component)?)
 }
 
 /// Builds the job if need be.

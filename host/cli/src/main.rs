@@ -6,6 +6,7 @@ mod connect;
 mod control;
 mod inspect;
 mod job;
+mod kubernetes;
 mod logs;
 mod plan;
 mod progress;
@@ -66,6 +67,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Rescale { target, parallelism } => block_on(control::rescale(&target, parallelism))?,
         Command::Upgrade(args) => block_on(control::upgrade(&args))?,
         Command::Tenant(args) => tenant::manage(args)?,
+        Command::Kubernetes(command) => kubernetes::manage(command)?,
         Command::Usage(server) => block_on(usage::show(&server))?,
         Command::Inspect(args) => inspect::inspect(&args)?,
         Command::Build { dir, output } => build(&dir, output.as_deref())?,

@@ -7,6 +7,7 @@ use crate::{Config, Scope, Settings};
 
 /// The beginnings of the keys that a TaskManager takes over from the JobManager that has it started.
 const INHERITED: &[&str] = &[
+    "env.log.",
     "heartbeat.",
     "high-availability.",
     "io.",
@@ -26,6 +27,7 @@ const INHERITED: &[&str] = &[
 ];
 /// Those among them that differ from one TaskManager to the next.
 const OWN: &[&str] = &["taskmanager.resource-id", "taskmanager.host", "taskmanager.tenant"];
+const MOST_LOCAL_SLOTS: u32 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProviderKind {
@@ -44,6 +46,13 @@ pub struct ProviderOptions {
     pub retry_interval: Duration,
     pub task_manager_memory: Option<usize>,
     pub job_manager_memory: usize,
+}
+
+impl ProviderOptions {
+    /// The most slots that the provider is asked for.
+    pub fn most_slots(&self) -> u32 {
+        self.max_slots.unwrap_or(if self.kind == Some(ProviderKind::Process) { MOST_LOCAL_SLOTS } else { u32::MAX })
+    }
 }
 
 #[derive(Clone, Default)]

@@ -13,6 +13,7 @@ pub mod machine;
 mod planning;
 pub mod rest;
 mod shell;
+mod supply;
 mod tenancy;
 
 pub use data::{Code, Packages, Upload};
@@ -21,6 +22,7 @@ pub use error::Error;
 pub use job::{JobHandle, LogPage, Rescale, Upgrade, Upgraded};
 pub use machine::{History, JobReport, JobStatus};
 pub use planning::{Preview, Verdict, can_replay};
+pub use supply::Supplier;
 
 /// The time, in milliseconds since 1970.
 pub fn now_millis() -> i64 {

@@ -12,8 +12,8 @@ use tokio::sync::oneshot;
 
 use crate::job::Log;
 use crate::machine::{
-    Chore, Clock, Effect, Event, JobReport, Machine, Reply, Request, Submission, TaskManagerId, TaskManagerReport,
-    Ticket,
+    Chore, Clock, Effect, Event, JobReport, Machine, Order, Reply, Request, Rules, Submission, TaskManagerId,
+    TaskManagerReport, Ticket,
 };
 use crate::now_millis;
 
@@ -27,6 +27,9 @@ pub enum Command {
     Ask(JobId, Request, oneshot::Sender<Reply>),
     Event(Event),
     Describe(oneshot::Sender<Vec<TaskManagerReport>>),
+    /// With where the orders for the provider go.
+    Supply(Rules, UnboundedSender<Order>),
+    Headroom(oneshot::Sender<usize>),
     IsActive(JobId, oneshot::Sender<bool>),
     /// Sends the TaskManagers home. The sender is dropped when they have gone.
     Dismiss(oneshot::Sender<()>),
@@ -49,6 +52,7 @@ struct Shell {
     askers: HashMap<Ticket, oneshot::Sender<Reply>>,
     tickets: u64,
     dismissal: Option<oneshot::Sender<()>>,
+    provider: Option<UnboundedSender<Order>>,
 }
 
 pub fn start(heartbeats: Heartbeats, runtime: &Handle) -> UnboundedSender<Command> {
@@ -62,6 +66,7 @@ pub fn start(heartbeats: Heartbeats, runtime: &Handle) -> UnboundedSender<Comman
         askers: HashMap::new(),
         tickets: 0,
         dismissal: None,
+        provider: None,
     };
     runtime.spawn(shell.run(inbox));
     commands
@@ -86,10 +91,15 @@ impl Shell {
                     }
                     Some(Command::Event(event)) => self.handle(event),
                     Some(Command::Describe(asker)) => _ = asker.send(self.machine.task_managers()),
+                    Some(Command::Supply(rules, provider)) => {
+                        self.provider = Some(provider);
+                        self.handle(Event::Supply(rules));
+                    }
+                    Some(Command::Headroom(asker)) => _ = asker.send(self.machine.headroom()),
                     Some(Command::IsActive(job, asker)) => _ = asker.send(self.machine.is_active(job)),
                     Some(Command::Dismiss(gone)) => {
                         self.links.values().for_each(|link| _ = link.send(ToTaskManager::Dismiss));
-                        self.dismissal = Some(gone);
+                        (self.dismissal, self.provider) = (Some(gone), None);
                     }
                 },
                 () = &mut timer => self.handle(Event::Deadline),
@@ -130,6 +140,8 @@ impl Shell {
                     self.links.remove(&manager);
                     line.into_iter().for_each(|line| tracing::info!("{line}"));
                 }
+                Effect::Provide(order) => _ = self.provider.as_ref().map(|provider| provider.send(order)),
+                Effect::Log(line) => tracing::info!("{line}"),
                 Effect::Reply(ticket, reply) => _ = self.askers.remove(&ticket).map(|asker| asker.send(reply)),
                 Effect::Chore(job, chore) => _ = self.jobs.get(&job).map(|watcher| watcher.chores.send(chore)),
                 Effect::Notice(job, line) => _ = self.jobs.get(&job).map(|watcher| watcher.log.notice(&line)),

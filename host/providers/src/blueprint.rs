@@ -35,6 +35,12 @@ impl Blueprint {
             "taskmanager.memory.process.size must be more than taskmanager.memory.managed.size, or without that more \
              than 512 MiB. Raise it, or leave it out"
         );
+        let (least, most) = (config.provider.min_slots, config.provider.most_slots());
+        ensure!(
+            least.max(1).next_multiple_of(slots) <= most,
+            "slotmanager.number-of-slots.max is {most}, which leaves no room for whole TaskManagers of {slots} slots and \
+             a slotmanager.number-of-slots.min of {least}. Raise it"
+        );
         let (secrets, mut settings): (Settings, Settings) =
             config.inherited().into_iter().partition(|(key, _)| SECRETS.contains(&key.as_str()));
         settings.extend([
@@ -43,6 +49,14 @@ impl Blueprint {
             ("jobmanager.rpc.port".into(), rpc_port.to_string()),
         ]);
         Ok(Self { slots, memory, settings, secrets })
+    }
+
+    /// For TaskManagers that need only `jobmanager.rpc.address` to find the leader.
+    pub fn without_election(mut self) -> Self {
+        for settings in [&mut self.settings, &mut self.secrets] {
+            settings.retain(|key, _| !key.starts_with("high-availability.") && !key.starts_with("kubernetes."));
+        }
+        self
     }
 
     /// The variables that give the TaskManager of this name its settings.

@@ -5,6 +5,7 @@
 
 mod blueprint;
 pub mod kubernetes;
+mod process;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use futures::future::BoxFuture;
 use tidemill_config::{Config, ProviderKind};
 
 pub use blueprint::{Blueprint, random_secret};
+pub use process::released;
 
 /// Calls never overlap. One that takes 30 s is dropped, and counts as failed. Errors are shown to the owners of the jobs
 /// that wait.
@@ -62,9 +64,17 @@ pub struct Supply {
 /// The provider that the configuration names, for the JobManager that listens for TaskManagers at `rpc`.
 pub async fn open(config: &Config, rpc: SocketAddr) -> Result<Option<Supply>> {
     let Some(kind) = config.provider.kind else { return Ok(None) };
-    let _blueprint = Blueprint::new(config, rpc.port())?;
+    let blueprint = Blueprint::new(config, rpc.port())?;
+    let slots = blueprint.slots;
     match kind {
-        ProviderKind::Process | ProviderKind::Kubernetes => bail!("this build has no such provider"),
+        ProviderKind::Process => {
+            let provider = Arc::new(process::Processes::new(config, blueprint, rpc)?);
+            Ok(Some(Supply { provider, prefix: "taskmanager".into(), slots }))
+        }
+        ProviderKind::Kubernetes => {
+            let pods = kubernetes::Pods::open(config, blueprint).await?;
+            Ok(Some(Supply { prefix: pods.prefix(), provider: Arc::new(pods), slots }))
+        }
         ProviderKind::Yarn => bail!("this build has no provider for YARN"),
     }
 }

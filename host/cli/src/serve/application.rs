@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use tidemill_config::Scope;
-use tidemill_jobmanager::{JobHandle, JobManager, JobStatus, Mode, Submit, Submitted};
+use tidemill_jobmanager::{JobHandle, JobManager, JobStatus, Mode, Submit, Submitted, Supplier};
 use tidemill_protocol::{LogStream, Outcome};
 use tokio::task::block_in_place;
 
@@ -15,17 +15,15 @@ use crate::terminal::{self, note};
 use crate::{FAILED, job};
 
 pub fn application(job: &JobArgs) -> Result<ExitCode> {
-    let (config, component) = (job.config()?, job::read(job.path())?);
+    let config = job.config()?;
+    let component = job::fetch(&config, &job.job_and_args[0])?;
     super::run(config, super::JOB_MANAGER, async |process, mut signals| {
-        let serving = Serving::start(process, Mode::Application).await?;
+        let mut serving = Serving::start(process, Mode::Application).await?;
         let manager = &serving.manager;
         let code = match block_in_place(|| begin(manager, job, component)) {
             Ok(Some(help)) => terminal::print(&format!("{}\n", help.trim_end())).map(|()| ExitCode::SUCCESS),
             Ok(None) => tokio::select! {
-                code = follow(manager) => {
-                    manager.dismiss_task_managers().await;
-                    Ok(code)
-                }
+                code = see_through(manager, serving.supplier.as_mut()) => Ok(code),
                 // The TaskManagers stay, for the JobManager that resumes the jobs.
                 code = signals.next() => Ok(code.into()),
             },
@@ -59,6 +57,16 @@ fn begin(manager: &JobManager, job: &JobArgs, component: Vec<u8>) -> Result<Opti
         Submitted::Help(text) => Some(text),
         Submitted::Jobs(_) => None,
     })
+}
+
+/// Ends the cluster when the jobs have ended.
+async fn see_through(manager: &JobManager, supplier: Option<&mut Supplier>) -> ExitCode {
+    let code = follow(manager).await;
+    manager.dismiss_task_managers().await;
+    if let Some(supplier) = supplier {
+        supplier.finish(code == ExitCode::SUCCESS).await;
+    }
+    code
 }
 
 /// Succeeds unless a job has failed or was cancelled.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use tidemill_config::DEFAULT_REST_PORT;
-use tidemill_jobmanager::{JobManager, Mode, Options, rest};
+use tidemill_jobmanager::{JobManager, Mode, Options, Supplier, rest};
 use tidemill_protocol::rpc;
 use tokio::task::block_in_place;
 
@@ -13,6 +13,7 @@ use crate::terminal::note;
 
 pub struct Serving {
     pub manager: JobManager,
+    pub supplier: Option<Supplier>,
     rest: rest::Server,
 }
 
@@ -29,6 +30,7 @@ impl Serving {
         let (sandbox, storage) = (sandbox.clone(), storage.clone());
         let options = Options { mode, config: config.clone(), sandbox, storage, console: None };
         let manager = block_in_place(|| JobManager::open(options).and_then(|it| it.recover().map(|()| it)))?;
+        let supplier = Supplier::start(&manager, rpc.local_addr()?).await?;
         let scheme = config.security.rest.scheme();
         note(format_args!("RPC: {}\nREST: {scheme}://{}", rpc.local_addr()?, rest.address()?));
         if config.data_dir.is_none() {
@@ -37,7 +39,7 @@ impl Serving {
 
         let joined = manager.clone();
         tokio::spawn(rpc::serve(rpc, security.clone(), Arc::new(move |link| joined.connect(link)), manager.fetch()));
-        Ok(Self { rest: rest.serve(manager.clone()), manager })
+        Ok(Self { rest: rest.serve(manager.clone()), manager, supplier })
     }
 
     pub async fn stop(self) {

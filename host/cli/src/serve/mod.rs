@@ -47,6 +47,7 @@ pub fn task_manager(config: Config) -> Result<ExitCode> {
         tokio::select! {
             served = &mut serving => return Ok(served.map(|()| ExitCode::SUCCESS)?),
             _ = signals.next() => {}
+            () = tidemill_providers::released() => {}
         }
         tracing::info!("draining: its jobs take a checkpoint and leave. Another signal ends it at once");
         manager.drain();

@@ -11,7 +11,11 @@ pub const KEYS: &[Key] = &[
         name: "kubernetes.cluster-id",
         default: Unset::Means("None"),
         meaning: "The cluster's name, with which those of its objects begin.",
-        set: |config, _, value| label(value, LONGEST_ID).map(|it| config.kubernetes.cluster_id = Some(it)),
+        set: |config, _, value| {
+            let id = label(value, LONGEST_ID).ok().filter(|id| id.starts_with(|it: char| it.is_ascii_lowercase()));
+            let wanted = || format!("up to {LONGEST_ID} lower-case letters, digits and dashes, with a letter first");
+            id.ok_or_else(wanted).map(|it| config.kubernetes.cluster_id = Some(it))
+        },
     },
     Key {
         name: "kubernetes.namespace",

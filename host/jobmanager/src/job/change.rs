@@ -6,15 +6,14 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tidemill_config::Settings;
-use tidemill_protocol::{JobId, Outcome};
+use tidemill_protocol::Outcome;
 use tidemill_snapshot::{Assignment, Snapshot};
 
 use super::{JobHandle, Log};
 use crate::data::{Next, Record};
-use crate::machine::{Event, Request};
+use crate::machine::Request;
 use crate::planning::{self, Launch, Main};
-use crate::shell::Command;
-use crate::{Code, Error, JobManager, JobReport, JobStatus, Submit, blocking, now_millis};
+use crate::{Code, Error, JobReport, JobStatus, Submit, blocking, now_millis};
 
 /// How long a new package must run without a failure for its upgrade to stand.
 const PROBATION: Duration = Duration::from_secs(2);
@@ -39,15 +38,6 @@ pub struct Upgrade {
 pub struct Upgraded {
     pub job: JobHandle,
     pub savepoint: String,
-}
-
-/// Keeps slots for the job that follows another, until it is dropped.
-struct Kept(JobManager, JobId);
-
-impl Drop for Kept {
-    fn drop(&mut self) {
-        self.0.send(Command::Event(Event::Keep(self.1, None, 0)));
-    }
 }
 
 impl JobHandle {
@@ -178,33 +168,6 @@ impl JobHandle {
             planning::check_connectors(&new)
         })
         .await
-    }
-
-    /// The slots that the job holds, and how many it could have now, with those.
-    pub(crate) async fn slots_within_reach(&self) -> (usize, usize) {
-        let (manager, tenant) = (&self.0.manager, &self.tenant());
-        let managers = manager.task_managers().await;
-        let usable = managers.iter().filter(|it| it.member.reserved_for.is_none() || it.member.reserved_for == *tenant);
-        let own: usize = managers.iter().map(|it| it.slots.iter().filter(|&&job| job == Some(self.0.id)).count()).sum();
-        let others = |job: &&JobHandle| job.id() != self.0.id && job.tenant() == *tenant;
-        let peers: Vec<_> = manager.jobs().iter().filter(others).map(JobHandle::id).collect();
-        let held = managers.iter().flat_map(|it| it.slots.iter().flatten()).filter(|job| peers.contains(job)).count();
-        let allowed = manager.quota(tenant).slots.map_or(usize::MAX, |quota| quota.saturating_sub(held));
-        (own, allowed.min(own + usable.map(|it| it.free_slots).sum::<usize>()))
-    }
-
-    async fn keep_slots_for(&self, new: &Launch) -> Result<Kept, Error> {
-        let (manager, tenant, needed) = (&self.0.manager, &new.record.tenant, new.spec.graph.slots() as usize);
-        let (own, available) = self.slots_within_reach().await;
-        // One that has none loses nothing by waiting for others.
-        if needed > available && own > 0 {
-            return Err(Error::Conflict(format!(
-                "the job would need {needed} slots, and can have {available}. Add TaskManagers or raise its tenant's \
-                 quota first, or ask for less"
-            )));
-        }
-        manager.send(Command::Event(Event::Keep(self.0.id, tenant.clone(), needed.max(own).min(available))));
-        Ok(Kept(manager.clone(), self.0.id))
     }
 
     /// Starts the job that takes this one's place. Whenever the JobManager dies, the next runs it exactly once.

@@ -4,6 +4,7 @@ mod change;
 mod clients;
 mod evict;
 mod log;
+mod room;
 mod supervisor;
 
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -4,7 +4,9 @@ mod alignment;
 mod chores;
 mod clock;
 mod coordinator;
+mod demand;
 mod execution;
+mod fleet;
 mod history;
 mod job_master;
 mod queue;
@@ -24,7 +26,10 @@ use tidemill_protocol::{Heartbeats, JobId, Member, SlotReport, ToJobManager, ToT
 pub use chores::{Chore, Done, Origin, Restored};
 pub use clock::Clock;
 pub use coordinator::{Reply, Request, Ticket};
+use demand::Demand;
 use execution::Slot;
+use fleet::Fleet;
+pub use fleet::{Answer, Order, Rules};
 pub use history::{AnswerRecord, CheckpointRecord, History, Progress, RestoreRecord};
 use job_master::{JobEvent, JobMaster};
 pub use queue::{Quota, Shortage, Tenant};
@@ -47,6 +52,9 @@ pub enum Event {
     /// Keeps so many slots for the job that follows this one, until it is told to keep 0.
     Keep(JobId, Tenant, usize),
     Quotas(BTreeMap<String, Quota>),
+    /// There is a provider of TaskManagers.
+    Supply(Rules),
+    Provided(Answer),
     Message(TaskManagerId, ToJobManager),
     Disconnected(TaskManagerId),
     /// [`Machine::deadline`] has come.
@@ -64,6 +72,10 @@ pub enum Effect {
     Chore(JobId, Chore),
     /// A line for whoever watches the job.
     Notice(JobId, String),
+    /// Gets exactly one [`Event::Provided`].
+    Provide(Order),
+    /// A line for the log.
+    Log(String),
 }
 
 #[derive(Debug)]
@@ -93,16 +105,22 @@ pub struct Machine {
     /// Of the jobs that have not ended.
     masters: BTreeMap<JobId, JobMaster>,
     resources: ResourceManager,
+    fleet: Option<Fleet>,
     effects: Effects,
 }
 
 impl Machine {
     pub fn new(heartbeats: Heartbeats, clock: Clock) -> Self {
         let resources = ResourceManager::new(heartbeats, clock.started);
-        Self { clock, masters: BTreeMap::new(), resources, effects: Effects::new() }
+        Self { clock, masters: BTreeMap::new(), resources, fleet: None, effects: Effects::new() }
     }
 
     pub fn handle(&mut self, event: Event, now: Instant) {
+        let concerns_fleet = match event {
+            Event::Supply(_) | Event::Provided(_) => true,
+            Event::Deadline => self.fleet.as_ref().and_then(Fleet::deadline).is_some_and(|time| time <= now),
+            _ => false,
+        };
         match event {
             Event::Submit(submission) => self.submit(*submission, now),
             Event::Cancel(job) => self.tell(job, JobEvent::Cancel, now),
@@ -115,13 +133,41 @@ impl Machine {
             Event::Done(job, done) => self.tell(job, JobEvent::Done(done), now),
             Event::Keep(job, tenant, slots) => self.resources.queue.keep(job, tenant, slots),
             Event::Quotas(quotas) => self.resources.queue.set_quotas(quotas),
+            Event::Supply(rules) => self.fleet = Some(Fleet::new(rules)),
+            Event::Provided(answer) => {
+                if let Some(fleet) = &mut self.fleet {
+                    fleet.on_answer(answer, now);
+                }
+            }
             Event::Message(from, ToJobManager::Register(member, slots)) => self.register(from, member, &slots, now),
             Event::Message(from, message) => self.route(from, message, now),
             Event::Disconnected(manager) => self.lose(manager, "its connection broke", now),
             Event::Deadline => self.on_deadline(now),
         }
-        if !self.resources.queue.is_settled() {
+        let is_unsettled = !self.resources.queue.is_settled();
+        if is_unsettled {
             self.share_out(now);
+        }
+        if is_unsettled || concerns_fleet {
+            self.review_fleet(now);
+        }
+    }
+
+    fn review_fleet(&mut self, now: Instant) {
+        let Some(fleet) = &mut self.fleet else { return };
+        let census = self.resources.census();
+        let demand = Demand::of(&self.resources.queue, &census, fleet.headroom(&census));
+        self.effects.extend(fleet.review(&census, &demand, now).map(Effect::Provide));
+        self.effects.extend(fleet.take_news().into_iter().map(Effect::Log));
+        let outlooks = [false, true].map(|is_within_limit| fleet.outlook(is_within_limit));
+        for manager in self.resources.in_service(|name| fleet.is_leaving(name)) {
+            self.drain(manager, now);
+        }
+        for job in self.jobs() {
+            let outlook = demand.jobs.get(&job).and_then(|&it| outlooks[usize::from(it)].clone());
+            if self.masters.get(&job).is_some_and(|master| master.outlook() != outlook.as_deref()) {
+                self.tell(job, JobEvent::Outlook(outlook), now);
+            }
         }
     }
 
@@ -141,7 +187,9 @@ impl Machine {
 
     /// When it next wants [`Event::Deadline`].
     pub fn deadline(&self) -> Instant {
-        self.masters.values().filter_map(JobMaster::deadline).fold(self.resources.next_beat(), Instant::min)
+        let fleet = self.fleet.as_ref().and_then(Fleet::deadline);
+        let deadlines = self.masters.values().filter_map(JobMaster::deadline).chain(fleet);
+        deadlines.fold(self.resources.next_beat(), Instant::min)
     }
 
     /// Whether the job has a JobMaster that is not ending.
@@ -151,6 +199,11 @@ impl Machine {
 
     pub fn task_managers(&self) -> Vec<TaskManagerReport> {
         self.resources.describe(|time| self.clock.millis(time))
+    }
+
+    /// How many more slots the provider could supply.
+    pub fn headroom(&self) -> usize {
+        self.fleet.as_ref().map_or(0, |fleet| fleet.headroom(&self.resources.census()))
     }
 
     fn submit(&mut self, submission: Submission, now: Instant) {
@@ -168,17 +221,23 @@ impl Machine {
             Some(other) if other > from => return self.effects.push_back(Effect::Disconnect(from, None)),
             _ => {}
         }
+        let is_leaving = self.fleet.as_ref().is_some_and(|fleet| fleet.is_leaving(&member.name));
         self.resources.register(from, member, slots.len(), now);
         self.resources.reconcile(from, slots, now, &mut self.effects);
+        if is_leaving {
+            self.drain(from, now);
+        }
+    }
+
+    fn drain(&mut self, manager: TaskManagerId, now: Instant) {
+        self.resources.drain(manager).into_iter().for_each(|job| self.tell(job, JobEvent::Draining(manager), now));
     }
 
     fn route(&mut self, from: TaskManagerId, message: ToJobManager, now: Instant) {
         let Some(member) = self.resources.member(from).cloned() else { return };
         match message {
             ToJobManager::Register(..) | ToJobManager::Log(..) => {}
-            ToJobManager::Draining => {
-                self.resources.drain(from).into_iter().for_each(|job| self.tell(job, JobEvent::Draining(from), now));
-            }
+            ToJobManager::Draining => self.drain(from, now),
             ToJobManager::Slots(slots) => self.resources.reconcile(from, &slots, now, &mut self.effects),
             ToJobManager::Heartbeat { slots, tasks } => {
                 self.resources.reconcile(from, &slots, now, &mut self.effects);

@@ -43,7 +43,7 @@ impl Display for Shortage {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Queue {
     jobs: BTreeMap<JobId, Need>,
     arrivals: u64,
@@ -54,6 +54,7 @@ pub struct Queue {
     news: VecDeque<(JobId, Option<Shortage>)>,
 }
 
+#[derive(Clone)]
 struct Need {
     tenant: Tenant,
     follows: Option<JobId>,
@@ -114,6 +115,21 @@ impl Queue {
         self.reconsider();
     }
 
+    /// The slots that are kept and not held, and for whom.
+    pub fn unclaimed(&self) -> impl Iterator<Item = (&Tenant, usize)> {
+        self.kept.iter().map(|(&job, (tenant, slots))| (tenant, slots.saturating_sub(self.heirs(job).1)))
+    }
+
+    /// How many jobs are `job` or follow it, and the slots that they hold.
+    fn heirs(&self, job: JobId) -> (usize, usize) {
+        let heirs = self.jobs.iter().filter(|&(&other, need)| other == job || need.follows == Some(job));
+        heirs.fold((0, 0), |(heirs, held), (_, need)| (heirs + 1, held + need.held))
+    }
+
+    pub fn shortage(&self, job: JobId) -> Option<Shortage> {
+        self.jobs.get(&job)?.shortage
+    }
+
     pub fn reconsider(&mut self) {
         self.is_settled = false;
     }
@@ -169,8 +185,7 @@ impl Queue {
         };
         let (mut free, mut held, mut jobs, needed) = (free, standing.slots, standing.jobs, need.missing);
         for (&job, (tenant, slots)) in self.kept.iter().filter(|&(&job, _)| need.follows != Some(job)) {
-            let heirs = self.jobs.iter().filter(|&(&other, need)| other == job || need.follows == Some(job));
-            let (heirs, theirs) = heirs.fold((0, 0), |(heirs, held), (_, need)| (heirs + 1, held + need.held));
+            let (heirs, theirs) = self.heirs(job);
             free = free.saturating_sub(slots.saturating_sub(theirs));
             if *tenant == turn.tenant {
                 (held, jobs) = (held + slots.saturating_sub(theirs), jobs + usize::from(heirs == 0));

@@ -20,6 +20,8 @@ pub struct JobReport {
     pub status: JobStatus,
     /// Why it has no slots, while it waits for them.
     pub shortage: Option<Shortage>,
+    /// What the provider of TaskManagers does about that.
+    pub outlook: Option<String>,
     /// When it last entered each status, by [`JobStatus::name`].
     pub entered: BTreeMap<&'static str, i64>,
     /// By vertex, then by subtask.
@@ -94,6 +96,7 @@ impl JobReport {
             job,
             spec,
             shortage: None,
+            outlook: None,
             entered: [(status.name(), at)].into(),
             status,
             tasks: graph.subtasks().map(|subtask| TaskReport { subtask, ..TaskReport::default() }).collect(),
@@ -108,6 +111,12 @@ impl JobReport {
 
     pub fn has_ended(&self) -> bool {
         matches!(self.status, JobStatus::Ended(_))
+    }
+
+    /// Why it waits for slots, in words.
+    pub fn waiting(&self) -> Option<String> {
+        let shortage = self.shortage?;
+        Some(self.outlook.as_ref().map_or_else(|| shortage.to_string(), |outlook| format!("{shortage}; {outlook}")))
     }
 
     /// Whether every task has started, and has its state.

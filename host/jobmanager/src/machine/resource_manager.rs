@@ -7,6 +7,7 @@ use std::time::Instant;
 
 use tidemill_protocol::{Allocation, Heartbeats, JobId, Member, ToTaskManager};
 
+use super::demand::{Census, Presence};
 use super::queue::{Queue, Tenant};
 use super::{Effect, Effects, TaskManagerId};
 
@@ -85,6 +86,27 @@ impl ResourceManager {
             heard: millis(manager.heard),
         };
         self.managers.values().map(describe).collect()
+    }
+
+    pub fn census(&self) -> Census {
+        let mut census = Census::default();
+        for Manager { member, slots, is_draining, .. } in self.managers.values() {
+            let unheld = slots.iter().filter(|slot| slot.holder().is_none()).count();
+            let spare = match &member.reserved_for {
+                Some(tenant) => census.reserved.entry(tenant.clone()).or_default(),
+                None => &mut census.spare,
+            };
+            *spare += if *is_draining { 0 } else { unheld };
+            let presence = Presence { slots: slots.len(), is_idle: unheld == slots.len(), is_draining: *is_draining };
+            census.by_name.insert(member.name.clone(), presence);
+        }
+        census
+    }
+
+    /// Those of certain names that do not drain.
+    pub fn in_service(&self, is_meant: impl Fn(&str) -> bool) -> Vec<TaskManagerId> {
+        let meant = self.managers.iter().filter(|(_, it)| !it.is_draining && is_meant(&it.member.name));
+        meant.map(|(&id, _)| id).collect()
     }
 
     /// Takes in a slot report, and asks again for whatever the TaskManager has not done. Both orders can be repeated.

@@ -1,3 +1,4 @@
+mod fleet;
 mod recovery;
 mod sharing;
 mod simulation;
@@ -34,6 +35,8 @@ struct Cluster {
     chores: VecDeque<Chore>,
     replies: Vec<(Ticket, Reply)>,
     notices: Vec<String>,
+    /// What the provider has yet to answer.
+    ordered: Option<Order>,
 }
 
 impl Cluster {
@@ -50,6 +53,7 @@ impl Cluster {
             chores: VecDeque::new(),
             replies: Vec::new(),
             notices: Vec::new(),
+            ordered: None,
         };
         managers.iter().for_each(|&(manager, slots)| cluster.join(manager, vec![None; slots]));
         cluster
@@ -107,6 +111,8 @@ impl Cluster {
                 Effect::Disconnect(manager, _) => _ = self.slots.remove(&manager),
                 Effect::Chore(_, chore) => self.chores.push_back(chore),
                 Effect::Reply(ticket, reply) => self.replies.push((ticket, reply)),
+                Effect::Provide(order) => assert_eq!(self.ordered.replace(order), None, "two orders at once"),
+                Effect::Log(_) => {}
                 Effect::Notice(_, line) => self.notices.push(line),
                 Effect::Report(report) => _ = self.reports.insert(report.job, *report),
             }

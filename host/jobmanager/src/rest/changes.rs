@@ -171,7 +171,7 @@ async fn set_resource_requirements(
     Body(Requirements(requirements)): Body<Requirements>,
 ) -> Answer<Empty> {
     let job = caller.job(&job)?;
-    let (report, available) = (job.report(), job.slots_within_reach().await.1 as i64);
+    let (report, available) = (job.report(), job.slots_within_reach(0).await.1 as i64);
     let (most, mut parallelisms) = (i64::from(report.spec.graph.max_parallelism), BTreeMap::new());
     for (id, Requirement { parallelism: Bounds { lower_bound, upper_bound } }) in requirements {
         let vertex = tasks::find_vertex(&report, &id).map_err(|refusal| Refusal::bad_request(refusal.1))?;

@@ -84,7 +84,7 @@ impl JobProgress {
             jid: job.id().to_string(),
             name: report.spec.name.clone(),
             state: report.status.name(),
-            waiting: report.shortage.map(|it| it.to_string()),
+            waiting: report.waiting(),
             span: Span::of_job(job, &report),
             finishing: report.status == JobStatus::Finishing,
             failure: if let Some(Outcome::Failed(cause)) = outcome { Some(cause.clone()) } else { None },

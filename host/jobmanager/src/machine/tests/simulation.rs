@@ -168,7 +168,7 @@ impl World {
                 Effect::Chore(job, chore) => self.assign(job, chore),
                 Effect::Reply(ticket, _) => assert!(self.audit.tickets.remove(&ticket.0), "a second reply"),
                 Effect::Report(report) => self.audit.report(&report, self.jobs.get_mut(&report.job).unwrap()),
-                Effect::Notice(..) => {}
+                Effect::Notice(..) | Effect::Provide(_) | Effect::Log(_) => {}
             }
         }
     }
