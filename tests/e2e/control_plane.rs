@@ -181,7 +181,11 @@ impl Namespace {
     /// As the administrator.
     pub fn kubectl(&self) -> Command {
         let mut command = Command::new(self.plane.etcd.programs.join("kubectl"));
-        command.arg("--kubeconfig").arg(&self.kubeconfig).arg("--cache-dir").arg(self.plane.folder.path().join("cache"));
+        command
+            .arg("--kubeconfig")
+            .arg(&self.kubeconfig)
+            .arg("--cache-dir")
+            .arg(self.plane.folder.path().join("cache"));
         command
     }
 

@@ -20,7 +20,7 @@ const STOP: i64 = 20;
 fn model(show: impl Fn(i64) -> String) -> Vec<String> {
     let mut lines = Vec::new();
     for key in 0..3 {
-        let within = |start, end| (start..end).filter(move |number| number % 3 == key);
+        let within = |start: i64, end: i64| (start..end).filter(move |number| number % 3 == key);
         lines.push(format!("count {key} 20"));
         lines.push(format!("value {key} {}", show(key)));
         lines.push(format!("list {key} {}", joined(within(0, 60).map(&show))));
