@@ -117,9 +117,14 @@ def _growth(session: Session, queries: Sequence[str], backend: str, source: Inpu
 def _check(queries: Sequence[str], backend: str, source: Input) -> dict[str, Digest]:
     with finished(nexmark.flink(queries, backend, source)) as (_, output):
         answers = {query: Digest.of(output / query) for query in queries}
+    different = []
     for query, answer in answers.items():
-        _take_turns([nexmark.tidemill(query, backend, source)], query, 1, answer)
-        print(f"  {backend}, {query}: {answer.lines:,} equal lines", flush=True)
+        _, ours = _take_turns([nexmark.tidemill(query, backend, source)], query, 1)
+        print(f"  {backend}, {query}: {ours.lines:,} lines, {'equal' if ours == answer else 'DIFFERENT'}", flush=True)
+        if ours != answer:
+            different.append(query)
+    if different:
+        raise BenchError(f"outputs differ in {', '.join(different)}")
     return answers
 
 
@@ -130,10 +135,9 @@ def _record() -> None:
     print(f"  wrote {ANSWERS}")
 
 
-def _take_turns(
-    contenders: Sequence[Contender], query: str, runs: int, expected: Digest | None = None
-) -> tuple[list[Usage], Digest]:
-    """Their medians and their output, which must be the `expected` one or, without one, the same in every run."""
+def _take_turns(contenders: Sequence[Contender], query: str, runs: int) -> tuple[list[Usage], Digest]:
+    """Their medians and their output, which must be the same in every run."""
+    expected = None
     samples: list[list[Usage]] = [[] for _ in contenders]
     for _ in range(runs):
         for contender, taken in zip(contenders, samples, strict=True):

@@ -90,7 +90,7 @@ record Folders(StreamExecutionEnvironment env, String input, String output) {
 
         @Override
         public void processElement(StreamRecord<String> line) {
-            R main = right.parse(row.of(line.getValue(), line.hasTimestamp() ? line.getTimestamp() : 0));
+            R main = right.parse(row.of(line.getValue(), line.getTimestamp()));
             if (main != null) {
                 output.collect(line.replace(main));
             } else if (left != null) {

@@ -10,7 +10,7 @@ final class Row {
     private String line;
     private long time;
 
-    /** {@code time} is 0 unless it has been read already. */
+    /** {@code time} is negative unless it has been read already. */
     Row of(String line, long time) {
         this.line = line;
         this.time = time;
@@ -31,7 +31,7 @@ final class Row {
     }
 
     long time() {
-        return time != 0 ? time : number(TIME);
+        return time >= 0 ? time : number(TIME);
     }
 
     long number(int column) {
