@@ -20,6 +20,7 @@ const HIGHEST: u8 = 8;
 const SPLIT: u8 = 10;
 const REJECT: u8 = 11;
 const STATE: u8 = 12;
+const METRIC: u8 = 15;
 
 /// A source with event time, whose output 0 leads to `keyed`, whose output 0 leads to a sink.
 fn plan(keyed: Value) -> Value {
@@ -128,6 +129,8 @@ fn wrong_cells_timers_and_reports_are_refused() {
         (report(POLL, HIGHEST, 0, 1, 0, b""), "no such clock"),
         (report(POLL, REJECT, 0, 0, 0, b""), "that it was not given"),
         (report(POLL, 14, 0, 0, 0, b""), "a partial aggregate that was not asked for"),
+        (report(POLL, METRIC, 0, 0, 0, b"a\"}b{c=\""), "a metric's name must be"),
+        (report(POLL, METRIC, 2, 0, 0, b"eight_by"), "do not fit its kind"),
         (report(POLL, 200, 0, 0, 0, b""), "no report has op 200"),
         (format!("{RECORD} get 9 2 "), "cell that is not in use"),
         (format!("{RECORD} scan 0 0 1 {}", frame(&[])), "not declared to be"),

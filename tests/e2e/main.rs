@@ -23,6 +23,7 @@ mod isolation;
 mod kafka;
 mod kubernetes;
 mod lookups;
+mod metrics;
 mod minio;
 mod model;
 mod parsers;

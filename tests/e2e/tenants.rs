@@ -2,6 +2,7 @@
 
 mod grants;
 mod links;
+mod metrics;
 mod quotas;
 mod records;
 mod routes;

@@ -89,6 +89,10 @@ pub struct Config {
     pub provider: ProviderOptions,
     pub kubernetes: KubernetesOptions,
 
+    pub metrics_port: Option<u16>,
+    pub log_level: Option<tracing::level_filters::LevelFilter>,
+    pub logs_json: bool,
+
     pub security: SecurityOptions,
 }
 

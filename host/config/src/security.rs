@@ -36,6 +36,8 @@ pub enum Listener {
     Rest,
     Rpc,
     Data,
+    /// A TaskManager's.
+    Metrics,
 }
 
 impl Config {
@@ -71,6 +73,12 @@ impl Config {
             }
             Listener::Rpc => ("jobmanager.bind-host", &self.rpc_bind_host, internal, between_processes),
             Listener::Data => ("taskmanager.bind-host", &self.data_bind_host, internal, between_processes),
+            Listener::Metrics => (
+                "taskmanager.bind-host, for metrics.reporter.prom.port,",
+                &self.data_bind_host,
+                options.tenants_file.is_some(),
+                "security.tenants-file",
+            ),
         };
         let mut addresses =
             (host.as_str(), 0).to_socket_addrs().with_context(|| format!("{key} cannot be {host:?}"))?;
@@ -81,7 +89,7 @@ impl Config {
              that you trust, security.allow-unauthenticated=true"
         );
         Ok(match listener {
-            Listener::Rest if is_open && is_authenticated && !options.rest.is_enabled => {
+            Listener::Rest | Listener::Metrics if is_open && is_authenticated && !options.rest.is_enabled => {
                 Some("tokens cross the network in clear. Set security.ssl.rest.enabled, unless a proxy adds TLS".into())
             }
             Listener::Rpc if !is_authenticated && options.tenants_file.is_some() => Some(format!(

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use tidemill_budget::Budget;
 use tidemill_budget::cpu::Share;
 use tidemill_connectors::Split;
-use tidemill_protocol::Metrics;
-use tidemill_sandbox::{Console, Package};
+use tidemill_protocol::{Details, Metrics};
+use tidemill_sandbox::{Console, Package, Recording};
 use tidemill_snapshot::{TaskRestore, TaskSnapshot};
 use tidemill_state::BackendKind;
 use tidemill_storage::Storage;
@@ -149,5 +149,14 @@ impl TaskControl {
 
     pub fn metrics(&self) -> Metrics {
         self.0.gauges.read()
+    }
+
+    pub fn details(&self) -> Details {
+        self.0.gauges.details.lock().clone()
+    }
+
+    /// Starts to sample the guest's stack, unless too many others are doing so.
+    pub fn record_profile(&self) -> Option<Recording> {
+        self.0.gauges.profiler.record()
     }
 }

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tidemill_budget::Tally;
 use tidemill_budget::cpu::Meter;
-use tidemill_protocol::Metrics;
+use tidemill_protocol::{Details, Holder, Metrics};
+use tidemill_sandbox::Profiler;
 
 #[derive(Default)]
 pub(crate) struct Gauges {
@@ -13,6 +14,8 @@ pub(crate) struct Gauges {
     times: Mutex<Times>,
     pub(crate) cpu: Meter,
     pub(crate) memory: Tally,
+    pub(crate) details: Mutex<Details>,
+    pub(crate) profiler: Profiler,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -47,6 +50,10 @@ impl Gauges {
     /// Takes the members that the task counts itself.
     pub(crate) fn publish(&self, counts: &Metrics) {
         *self.counts.lock() = *counts;
+    }
+
+    pub(crate) fn wait_for_watermark_of(&self, holder: Option<Holder>) {
+        self.details.lock().watermark_holder = holder;
     }
 
     pub(crate) fn read(&self) -> Metrics {

@@ -12,6 +12,7 @@ mod mailbox;
 mod operators;
 mod source;
 mod task;
+mod user_metrics;
 
 pub use api::{CheckpointOrder, Settings, StateSettings, Task, TaskControl, TaskError, TaskEvent};
 pub use exchange::Exchange;

@@ -128,6 +128,7 @@ fn work(task: &Task, chain: &mut Chain) -> Result<()> {
             Step::Ended => {
                 checkpoints.end(chain)?;
                 chain.publish_metrics();
+                mailbox.gauges.wait_for_watermark_of(None);
                 drained = true;
                 (task.events)(TaskEvent::Drained);
             }

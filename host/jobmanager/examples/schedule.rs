@@ -52,6 +52,7 @@ fn submission(parallelism: usize) -> Result<Submission, Box<dyn Error>> {
     let job =
         json!({"parallelism": parallelism, "max-parallelism": 32768, "operators": [source, function(0), function(1)]});
     let spec = JobSpec {
+        tenant: None,
         name: "wide".into(),
         package: [0; 32],
         args: Vec::new(),

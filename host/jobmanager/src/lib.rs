@@ -11,6 +11,7 @@ mod error;
 mod job;
 pub mod machine;
 mod planning;
+mod profiles;
 pub mod rest;
 mod shell;
 mod supply;

@@ -16,6 +16,7 @@ use crate::machine::{
     TaskManagerReport, Ticket,
 };
 use crate::now_millis;
+use crate::profiles::{self, Profiles};
 
 /// With the size of a TaskManager's outbox, this caps how fast a job can print.
 const LOG_PAUSE: Duration = Duration::from_millis(20);
@@ -31,6 +32,7 @@ pub enum Command {
     Supply(Rules, UnboundedSender<Order>),
     Headroom(oneshot::Sender<usize>),
     IsActive(JobId, oneshot::Sender<bool>),
+    Profile(profiles::Request),
     /// Sends the TaskManagers home. The sender is dropped when they have gone.
     Dismiss(oneshot::Sender<()>),
     Stop,
@@ -51,6 +53,7 @@ struct Shell {
     jobs: HashMap<JobId, Watcher>,
     askers: HashMap<Ticket, oneshot::Sender<Reply>>,
     tickets: u64,
+    profiles: Profiles,
     dismissal: Option<oneshot::Sender<()>>,
     provider: Option<UnboundedSender<Order>>,
 }
@@ -65,6 +68,7 @@ pub fn start(heartbeats: Heartbeats, runtime: &Handle) -> UnboundedSender<Comman
         jobs: HashMap::new(),
         askers: HashMap::new(),
         tickets: 0,
+        profiles: Profiles::default(),
         dismissal: None,
         provider: None,
     };
@@ -97,6 +101,7 @@ impl Shell {
                     }
                     Some(Command::Headroom(asker)) => _ = asker.send(self.machine.headroom()),
                     Some(Command::IsActive(job, asker)) => _ = asker.send(self.machine.is_active(job)),
+                    Some(Command::Profile(request)) => self.profiles.ask(request),
                     Some(Command::Dismiss(gone)) => {
                         self.links.values().for_each(|link| _ = link.send(ToTaskManager::Dismiss));
                         (self.dismissal, self.provider) = (Some(gone), None);
@@ -126,7 +131,11 @@ impl Shell {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Message(from, ToJobManager::Log(job, entries)) => return self.take_log(from, job, entries),
-            Event::Message(_, ToJobManager::Register(ref member, ref slots)) => {
+            Event::Message(_, ToJobManager::Profile { request, answer }) => {
+                return self.profiles.answer(request, answer);
+            }
+            Event::Message(from, ToJobManager::Register(ref member, ref slots)) => {
+                self.profiles.register(&member.peer.id, self.links.get(&from));
                 tracing::info!("TaskManager {} has joined with {} slots", member.name, slots.len());
             }
             _ => {}

@@ -8,7 +8,7 @@ use tidemill_graph::{JobGraph, Subtask};
 use tidemill_snapshot::{TaskRestore, TaskSnapshot};
 use tidemill_state::BackendKind;
 
-use crate::{Allocation, Attempt, JobId, Metrics, TaskId};
+use crate::{Allocation, Attempt, Details, JobId, Metrics, Profile, TaskId};
 
 /// Who holds each of a TaskManager's slots.
 pub type SlotReport = Vec<Option<Allocation>>;
@@ -26,8 +26,15 @@ pub enum ToJobManager {
     /// The answer to [`ToTaskManager::Heartbeat`].
     Heartbeat {
         slots: SlotReport,
-        /// Those whose metrics have changed.
+        /// Those whose metrics are news.
         tasks: Vec<(TaskId, Metrics)>,
+    },
+    /// Of those of a job's tasks whose details have changed.
+    Details(JobId, Vec<(TaskId, Arc<Details>)>),
+    /// The answer to [`ToTaskManager::Profile`], or why there is none.
+    Profile {
+        request: u64,
+        answer: Result<Profile, String>,
     },
     /// The answer to [`ToTaskManager::RequestSlot`], for the job's JobMaster.
     OfferSlot(Allocation),
@@ -72,6 +79,13 @@ pub enum ToTaskManager {
     Finish(Attempt),
     Cancel(Attempt),
     LogTaken(JobId),
+    /// Samples the stack of a task's guest for this long.
+    Profile {
+        request: u64,
+        job: JobId,
+        subtask: Subtask,
+        duration: Duration,
+    },
     /// The cluster has ended, and so should the TaskManager.
     Dismiss,
 }
@@ -145,6 +159,7 @@ pub struct Deployment {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobSpec {
     pub name: String,
+    pub tenant: Option<String>,
     /// The hash of the package's bytes.
     pub package: [u8; 32],
     pub args: Vec<String>,

@@ -1,9 +1,12 @@
 //! wasmtime's settings, and the address space that they need.
 
+use std::num::NonZero;
+
 use rustix::process::{Resource, getrlimit};
 use wasmtime::{Config, Engine};
 
 use crate::Error;
+use crate::profile::MAX_FRAMES;
 
 /// The most native stack that a guest's calls can take.
 pub(crate) const GUEST_STACK: usize = 512 << 10;
@@ -21,6 +24,7 @@ pub(crate) fn new() -> Result<Engine, Error> {
     let mut config = Config::new();
     // Nothing unwinds through a guest, and registering its tables slows each load.
     config.epoch_interruption(true).native_unwind_info(cfg!(windows)).max_wasm_stack(GUEST_STACK);
+    config.wasm_backtrace_max_frames(NonZero::new(MAX_FRAMES));
     if address_space().is_some() {
         // Checking each access is slower, but spares reserving 4 GiB for every memory.
         config.memory_reservation(0).memory_guard_size(64 << 10).memory_reservation_for_growth(ROOM_TO_GROW);
@@ -51,5 +55,5 @@ pub fn check_address_space(slots: usize, slot_memory: usize) -> Result<(), Error
 }
 
 pub(crate) fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, std::num::NonZero::get)
+    std::thread::available_parallelism().map_or(1, NonZero::get)
 }

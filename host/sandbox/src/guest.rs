@@ -2,11 +2,12 @@
 
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use tidemill_budget::{Account, Reservation, cpu};
 use wasmtime::component::{Linker, WasmList};
-use wasmtime::{Store, StoreContextMut, UpdateDeadline, format_err};
+use wasmtime::{Store, StoreContextMut, UpdateDeadline, WasmBacktrace, format_err};
 use wasmtime_wasi::{ResourceTable, WasiCtx, WasiCtxView, WasiView};
 
 use crate::bindings::Job;
@@ -17,7 +18,7 @@ use crate::engine::GUEST_STACK;
 use crate::limits::Limiter;
 use crate::verdict::{describe, shortened};
 use crate::watchdog::Watchdog;
-use crate::{Console, Error, Interrupt, Package, Stream};
+use crate::{Console, Error, Interrupt, Package, Profiler, Stream};
 
 const MAX_FRAME: usize = 32 << 20;
 const MAX_HANDLES: usize = 1024;
@@ -101,6 +102,9 @@ impl Guest {
             whereabouts: None,
             imports: None,
             failure: None,
+            profiler: Profiler::default(),
+            epochs: package.0.sandbox.0.epochs.clone(),
+            entered: 0,
         };
 
         let mut store = Store::new(package.0.job.engine(), state);
@@ -110,6 +114,10 @@ impl Guest {
         store.set_max_component_handles(MAX_HANDLES);
         store.set_epoch_deadline(1);
         store.epoch_deadline_callback(|mut store| {
+            // An epoch that ended while the host was at work says nothing of where the guest spends its time.
+            if store.data().entered != store.data().epochs.load(Relaxed) {
+                store.data().profiler.sample(|| WasmBacktrace::capture(&store));
+            }
             cpu::take_turn();
             let state = store.data_mut();
             let goes_on = !state.limiter.grace_has_run_out() && state.watchdog.may_go_on(Duration::ZERO);
@@ -118,6 +126,10 @@ impl Guest {
         let outcome = drive(package, &watchdog, package.0.job.instantiate_async(&mut store));
         let job = verdict(&mut store, outcome)?;
         Ok(Self { store, job, package: package.clone(), watchdog, printed, _structures: structures })
+    }
+
+    pub fn profile_with(&mut self, profiler: Profiler) {
+        self.store.data_mut().profiler = profiler;
     }
 
     pub(crate) fn plan(&mut self, args: &[String]) -> Result<Planned, Error> {
@@ -208,6 +220,7 @@ struct Lending<'a>(&'a mut Store<HostState>);
 impl<'a> Lending<'a> {
     fn new(store: &'a mut Store<HostState>, imports: NonNull<dyn Imports>) -> Self {
         store.data_mut().imports = Some(Lent(imports));
+        store.data_mut().enter_guest();
         Self(store)
     }
 }
@@ -231,9 +244,17 @@ pub(crate) struct HostState {
     imports: Option<Lent>,
     /// Why an import made the guest trap.
     failure: Option<Error>,
+    profiler: Profiler,
+    epochs: Arc<AtomicU64>,
+    /// The epoch in which the host last called the guest, or returned to it.
+    entered: u64,
 }
 
 impl HostState {
+    fn enter_guest(&mut self) {
+        self.entered = self.epochs.load(Relaxed);
+    }
+
     #[expect(unsafe_code)]
     fn import<T>(&mut self, call: impl FnOnce(&mut dyn Imports) -> ImportResult<T>) -> wasmtime::Result<T> {
         let result = match &mut self.imports {
@@ -241,6 +262,7 @@ impl HostState {
             Some(lent) => call(unsafe { lent.0.as_mut() }),
             None => Err("the job's SDK called the host outside `process`".into()),
         };
+        self.enter_guest();
         result.map_err(|error| self.trap(Error::Import(error)))
     }
 

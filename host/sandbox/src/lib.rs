@@ -9,6 +9,7 @@ mod guest;
 mod limits;
 mod main_function;
 mod package;
+mod profile;
 mod structures;
 mod verdict;
 mod watchdog;
@@ -22,6 +23,7 @@ pub use console::{Console, Stream};
 pub use engine::check_address_space;
 pub use guest::{Guest, ImportResult, Imports, Planned, Scan};
 pub use package::{Limits, Package, PackageId, Sandbox};
+pub use profile::{Profiler, Recording};
 pub use watchdog::Interrupt;
 
 #[derive(Debug, thiserror::Error)]

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -17,7 +18,7 @@ use wasmtime::{Engine, EngineWeak};
 use crate::bindings::{Job, JobPre};
 use crate::compile::{CodeCache, Compiler};
 use crate::guest::{HostState, link_whereabouts};
-use crate::{Error, engine, files, main_function, structures};
+use crate::{Error, engine, files, main_function, profile, structures};
 
 /// How often a running guest looks for an interrupt, and the length of a round on the CPU.
 const EPOCH: Duration = Duration::from_millis(20);
@@ -58,6 +59,8 @@ pub(crate) struct Shared {
     pub(crate) runtime: Handle,
     pub(crate) limits: Limits,
     pub(crate) scheduler: Arc<Scheduler>,
+    /// How many there have been.
+    pub(crate) epochs: Arc<AtomicU64>,
     pub(crate) mains: Semaphore,
     loaded: Mutex<HashMap<PackageId, Weak<Linked>>>,
 }
@@ -85,12 +88,13 @@ impl Sandbox {
             .and_then(|()| link_whereabouts(&mut linker))
             .map_err(|error| Error::Package(format!("cannot set up the sandbox: {error:#}")))?;
         let scheduler = Arc::new(Scheduler::new(engine::cores()));
-        let (weak, rounds) = (engine.weak(), scheduler.clone());
-        let clock = thread::Builder::new().name("epochs".into()).spawn(move || keep_time(&weak, &rounds));
+        let epochs = Arc::<AtomicU64>::default();
+        let (weak, rounds, count) = (engine.weak(), scheduler.clone(), epochs.clone());
+        let clock = thread::Builder::new().name("epochs".into()).spawn(move || keep_time(&weak, &rounds, &count));
         clock.map_err(|error| Error::Package(format!("cannot start the sandbox's clock: {error}")))?;
         let cache = CodeCache::new(cache_folder, compiler, &engine, limits.compile_timeout, scheduler.clone());
         let (mains, loaded) = (Semaphore::new(main_function::AT_ONCE), Mutex::default());
-        Ok(Self(Arc::new(Shared { linker, cache, runtime, limits, scheduler, mains, loaded })))
+        Ok(Self(Arc::new(Shared { linker, cache, runtime, limits, scheduler, epochs, mains, loaded })))
     }
 
     /// Its rounds keep step with the guests' epochs.
@@ -114,6 +118,7 @@ impl Sandbox {
         let damaged =
             |error| Error::Package(format!("the component is damaged: {error}. Build it again with `tidemill build`"));
         let (code, files) = files::split_off(component).map_err(damaged)?;
+        profile::check_names(code)?;
         let compiled = self.compiled(code, on_compile)?;
         check_contract(engine, &compiled)?;
         let job = self.0.linker.instantiate_pre(&compiled).and_then(JobPre::new).map_err(|error| {
@@ -144,13 +149,14 @@ impl Sandbox {
 }
 
 /// On a thread of its own, so that nothing else can delay an interrupt.
-fn keep_time(engine: &EngineWeak, scheduler: &Scheduler) {
+fn keep_time(engine: &EngineWeak, scheduler: &Scheduler, epochs: &AtomicU64) {
     let mut began = Instant::now();
     while let Some(engine) = engine.upgrade() {
         thread::sleep(EPOCH);
         let now = Instant::now();
         // In this order, so that a guest which looks up at the new epoch finds that its turn is over.
         scheduler.next_round(now - std::mem::replace(&mut began, now));
+        epochs.fetch_add(1, Relaxed);
         engine.increment_epoch();
     }
 }

@@ -5,13 +5,15 @@ use wasmtime_wasi::I32Exit;
 
 const MAX_MESSAGE: usize = 16 << 10;
 const FRAMES_SHOWN: usize = 8;
+/// An interpreter repeats itself further out without any recursion of the job's.
+const FRAMES_COMPARED: usize = 20;
 
 pub(crate) fn describe(error: &wasmtime::Error) -> String {
     if let Some(I32Exit(status)) = error.downcast_ref() {
         return format!("the job's code called exit({status}). Return or raise an error instead");
     }
     let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
-    let functions: Vec<_> = frames.iter().map(|frame| frame.func_index()).collect();
+    let functions: Vec<_> = frames.iter().take(FRAMES_COMPARED).map(|frame| frame.func_index()).collect();
     let recurses = functions.iter().any(|one| functions.iter().filter(|&other| one == other).count() > 3);
     let mut text = match error.downcast_ref() {
         Some(Trap::StackOverflow) => "the job's code overflowed its stack. Look for recursion without end".into(),

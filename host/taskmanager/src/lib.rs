@@ -1,9 +1,11 @@
 //! Slots and the lifetimes of their tasks.
 
+mod census;
 mod launch;
 mod membership;
 mod outbox;
 mod packages;
+mod reports;
 mod session;
 mod slots;
 #[cfg(test)]
@@ -21,6 +23,7 @@ use tidemill_storage::Storage;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
+pub use census::{Census, JobUse};
 pub use membership::with_port;
 pub use session::Ending;
 
@@ -42,6 +45,7 @@ pub struct TaskManager {
     member: Arc<Member>,
     network: Option<Network>,
     draining: CancellationToken,
+    census: Census,
 }
 
 impl TaskManager {
@@ -56,13 +60,23 @@ impl TaskManager {
             reserved_for: config.reserved_for.clone(),
             peer: Peer { id, address },
         };
-        Self { options, member: Arc::new(member), network: None, draining: CancellationToken::new() }
+        Self {
+            options,
+            member: Arc::new(member),
+            network: None,
+            draining: CancellationToken::new(),
+            census: Census::default(),
+        }
     }
 
     /// Exchanges records with other TaskManagers, whose calls to its address come to `listener`.
     pub fn with_network(self, listener: TcpListener, security: Security) -> Self {
         let network = Network::start(self.member.peer.id.clone(), listener, security, self.options.config.heartbeats);
         Self { network: Some(network), ..self }
+    }
+
+    pub fn census(&self) -> Census {
+        self.census.clone()
     }
 
     /// Asks its jobs to move elsewhere. It ends when they have, or after `taskmanager.drain-timeout`.

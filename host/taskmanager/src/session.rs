@@ -20,8 +20,9 @@ use tokio_util::sync::CancellationToken;
 use crate::launch::{Launch, News};
 use crate::outbox::Outbox;
 use crate::packages::Packages;
+use crate::reports::{self, Reported};
 use crate::slots::{Size, Slots};
-use crate::{Options, TaskManager};
+use crate::{Census, Options, TaskManager};
 
 /// A slot that is given back is free after this long, even if a task is stuck in a call to storage or a broker.
 const CLEARING_TIME: Duration = Duration::from_millis(600);
@@ -43,6 +44,7 @@ impl TaskManager {
         let size = Size { memory: self.member.slot_memory, disk };
         let mut session = Session {
             options: &self.options,
+            census: &self.census,
             network: self.network.as_ref(),
             slots: Slots::new(self.options.slots, size, self.options.sandbox.scheduler().clone()),
             clearing: VecDeque::new(),
@@ -53,6 +55,7 @@ impl TaskManager {
             outgoing,
         };
         session.send(ToJobManager::Register(self.member.clone(), session.slots.report()));
+        self.census.set_connected(true);
 
         let mut ticks = tokio::time::interval(config.heartbeats.interval);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -91,6 +94,7 @@ impl TaskManager {
         // First, so that the JobManager learns of the loss at once, and not of cancellations that it did not order.
         session.outgoing = unbounded_channel().0;
         drop(incoming);
+        self.census.set_connected(false);
         session.cancel(|_, _| true);
         while !session.tasks.is_empty() {
             tokio::select! {
@@ -104,6 +108,7 @@ impl TaskManager {
 
 struct Session<'a> {
     options: &'a Options,
+    census: &'a Census,
     network: Option<&'a Network>,
     slots: Slots,
     /// Slots that were given back with tasks in them, and when they will be free at the latest.
@@ -121,7 +126,7 @@ struct Running {
     is_source: bool,
     /// Until its package is loaded.
     waiting: Option<Box<Launch>>,
-    reported: Metrics,
+    reported: Reported,
     cancelled: CancellationToken,
     cancelled_at: Option<Instant>,
 }
@@ -129,17 +134,7 @@ struct Running {
 impl Session<'_> {
     fn obey(&mut self, message: ToTaskManager) {
         match message {
-            ToTaskManager::Heartbeat => {
-                let changed = self.tasks.iter_mut().filter_map(|(&id, task)| {
-                    let metrics = task.control.metrics();
-                    metrics.are_news_after(&task.reported).then(|| {
-                        task.reported = metrics;
-                        (id, metrics)
-                    })
-                });
-                let tasks = changed.collect();
-                self.send(ToJobManager::Heartbeat { slots: self.slots.report(), tasks });
-            }
+            ToTaskManager::Heartbeat => self.beat(),
             ToTaskManager::RequestSlot { slot, allocation } => {
                 let granted = self.slots.allocate(slot, allocation);
                 self.send(if granted { ToJobManager::OfferSlot(allocation) } else { self.slot_report() });
@@ -164,8 +159,25 @@ impl Session<'_> {
             ToTaskManager::Finish(attempt) => self.tasks_of(attempt).for_each(|(_, task)| task.control.finish()),
             ToTaskManager::Cancel(attempt) => self.cancel(|id, _| id.attempt == attempt),
             ToTaskManager::LogTaken(job) => self.outboxes.get(&job).into_iter().for_each(|outbox| outbox.flush()),
+            ToTaskManager::Profile { request, job, subtask, duration } => {
+                let mut live = self.tasks.iter().filter(|(_, task)| task.cancelled_at.is_none());
+                let task = live.find(|(id, _)| id.attempt.job == job && id.subtask == subtask);
+                reports::profile(task.map(|(_, it)| &it.control), subtask.index, request, duration, &self.outgoing);
+            }
             ToTaskManager::Dismiss => {}
         }
+    }
+
+    fn beat(&mut self) {
+        let (now, mut tasks, mut details) = (Instant::now(), Vec::new(), BTreeMap::<_, Vec<_>>::new());
+        for (&id, Running { control, reported, .. }) in &mut self.tasks {
+            tasks.extend(reported.new_metrics(control).map(|metrics| (id, metrics)));
+            if let Some(changed) = reported.new_details(control, now) {
+                details.entry(id.attempt.job).or_default().push((id, changed));
+            }
+        }
+        self.send(ToJobManager::Heartbeat { slots: self.slots.report(), tasks });
+        details.into_iter().for_each(|(job, tasks)| self.send(ToJobManager::Details(job, tasks)));
     }
 
     fn deploy(&mut self, Deployment { attempt, job, shared, placement, tasks }: Deployment) {
@@ -206,7 +218,8 @@ impl Session<'_> {
                 news: self.news.clone(),
             };
             let (is_source, waiting) = (job.graph.head(id.subtask.vertex).kind.is_source(), Some(Box::new(launch)));
-            let reported = Metrics::default();
+            let reported = Reported::nothing(self.slots.number(slot));
+            self.census.add(id, &job, slot, &control);
             self.tasks
                 .insert(id, Running { control, slot, is_source, waiting, reported, cancelled, cancelled_at: None });
         }
@@ -246,7 +259,7 @@ impl Session<'_> {
             task.cancelled_at.is_some_and(|it| it.elapsed() > self.options.config.cancellation_timeout)
         };
         for id in self.tasks.iter().filter(|(_, task)| is_stuck(task)).map(|(&id, _)| id).collect::<Vec<_>>() {
-            tracing::warn!("a cancelled task of job {} outlasted task.cancellation.timeout", id.attempt.job);
+            tracing::warn!(job = %id.attempt.job, "a cancelled task outlasted task.cancellation.timeout");
             self.relay(id, News::Ended(Outcome::Cancelled));
         }
     }
@@ -269,7 +282,12 @@ impl Session<'_> {
     }
 
     fn end(&mut self, task: TaskId, outcome: Outcome, metrics: Metrics) {
-        let (Some(Running { slot, .. }), job) = (self.tasks.remove(&task), task.attempt.job) else { return };
+        let Some(Running { slot, control, mut reported, .. }) = self.tasks.remove(&task) else { return };
+        let job = task.attempt.job;
+        self.census.remove(task, &outcome);
+        if let Some(details) = reported.last_details(&control, Instant::now()).filter(|it| !it.metrics.is_empty()) {
+            self.send(ToJobManager::Details(job, vec![(task, details)]));
+        }
         self.outboxes.get(&job).into_iter().for_each(|outbox| outbox.flush());
         if self.tasks.keys().all(|other| other.attempt.job != job) {
             self.outboxes.remove(&job);

@@ -56,6 +56,10 @@ impl Slots {
         Some((held.budget.clone(), held.cpu.clone()))
     }
 
+    pub fn number(&self, allocation: Allocation) -> Option<usize> {
+        self.slots.iter().position(|slot| slot.as_ref().is_some_and(|held| held.allocation == allocation))
+    }
+
     /// Counts out a task that entered. Returns whether that freed the slot.
     pub fn leave(&mut self, allocation: Allocation) -> bool {
         self.change(allocation, |held| held.tasks -= 1)

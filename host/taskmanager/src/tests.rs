@@ -48,6 +48,7 @@ async fn a_slot_is_offered_reported_and_freed() {
 async fn a_task_whose_package_arrives_damaged_fails() {
     let job = r#"{"operators": [{"name": "source", "kind": {"job-source": {"splits": []}}}]}"#;
     let job = JobSpec {
+        tenant: None,
         name: "test".into(),
         package: [0xab; 32],
         args: Vec::new(),

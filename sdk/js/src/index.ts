@@ -43,6 +43,7 @@ export type { BroadcastConnected, Joined, KeyedConnected, KeyedStream } from "./
 export type { Message, NewMessage } from "./api/message.js";
 export { Http } from "./api/lookup.js";
 export type { Failure, HttpRequest, HttpResponse, Lookup, LookupFunctions, LookupOptions } from "./api/lookup.js";
+export { Counter, Gauge, Histogram } from "./api/metrics.js";
 export { Postgres } from "./api/postgres.js";
 export type { UpsertOptions } from "./api/postgres.js";
 export type { Retry } from "./api/retry.js";

@@ -18,6 +18,7 @@ from ._kafka import Kafka
 from ._keyed import BroadcastConnected, Joined, KeyedConnected, KeyedStream, WindowedStream
 from ._lookup import Failure, Http, Lookup, Request, Response
 from ._message import Message
+from ._metrics import Counter, Gauge, Histogram
 from ._postgres import Postgres
 from ._retry import Retry
 from ._state import BroadcastState, ListState, MapState, OperatorState, Ttl, ValueState
@@ -40,6 +41,7 @@ __all__ = [
     "Connected",
     "Context",
     "Count",
+    "Counter",
     "Duration",
     "End",
     "EndOfInput",
@@ -47,6 +49,8 @@ __all__ = [
     "Failure",
     "Files",
     "Function",
+    "Gauge",
+    "Histogram",
     "Http",
     "Joined",
     "Kafka",

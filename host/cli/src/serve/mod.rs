@@ -2,6 +2,7 @@
 
 mod application;
 mod job_manager;
+mod monitoring;
 mod task_manager;
 
 use std::io;
@@ -82,7 +83,7 @@ fn run(
     listeners: &[Listener],
     serve: impl AsyncFnOnce(&Process, Signals) -> Result<ExitCode>,
 ) -> Result<ExitCode> {
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).with_max_level(tracing::Level::INFO).init();
+    monitoring::start_log(&config);
     for &listener in listeners {
         config.check_listener(listener)?.inspect(|warning| tracing::warn!("{warning}"));
     }

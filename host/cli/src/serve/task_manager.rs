@@ -3,13 +3,14 @@
 use anyhow::{Result, ensure};
 use tidemill_taskmanager::{Options, TaskManager};
 
-use super::{Process, listen};
+use super::{Process, listen, monitoring};
 
 /// Unless taskmanager.disk.size is given.
 const DEFAULT_SLOT_DISK: usize = 32 << 30;
 
 pub async fn start(process: &Process) -> Result<TaskManager> {
     let Process { config, sandbox, storage, security } = process;
+    let metrics = monitoring::task_manager_port(config).await?;
     let listener = listen(&config.data_bind_host, config.data_port, "taskmanager.data.port").await?;
     let bound = listener.local_addr()?;
     ensure!(
@@ -25,5 +26,7 @@ pub async fn start(process: &Process) -> Result<TaskManager> {
     tracing::info!("offering {slots} slots, and taking records at {address}");
     let (sandbox, storage) = (sandbox.clone(), storage.clone());
     let options = Options { config, slots, sandbox, storage, console: None };
-    Ok(TaskManager::new(options, address).with_network(listener, security.clone()))
+    let manager = TaskManager::new(options, address).with_network(listener, security.clone());
+    metrics.map(|port| monitoring::serve_task_manager(port, &process.config, slots, manager.census())).transpose()?;
+    Ok(manager)
 }

@@ -2,6 +2,7 @@
 
 mod job;
 mod kubernetes;
+mod monitoring;
 mod process;
 mod provider;
 mod recovery;
@@ -21,6 +22,7 @@ pub const TABLES: &[(&str, Scope, &[Key])] = &[
     ("Kubernetes", Scope::Process, kubernetes::KEYS),
     ("Isolation", Scope::Process, sandbox::KEYS),
     ("The REST API and its clients", Scope::Process, rest::KEYS),
+    ("Metrics and logs", Scope::Process, monitoring::KEYS),
     ("Security", Scope::Process, security::KEYS),
 ];
 

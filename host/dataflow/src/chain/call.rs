@@ -120,6 +120,7 @@ impl Call<'_> {
                 (Some(lists), Some(to)) if to.combine => lists.add_partial(to.operator, partial)?,
                 _ => return Err(Error::malformed("it reported a partial aggregate that was not asked for")),
             },
+            Entry::Metric(update) => update.apply_to(&mut self.mailbox.gauges.details.lock().metrics)?,
             Entry::Ready => self.reply.broadcast_loaded = true,
         }
         Ok(())

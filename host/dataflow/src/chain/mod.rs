@@ -63,6 +63,7 @@ impl Chain {
             let memory = task.budget.account(format!("the job's own code in '{}'", vertex.name));
             let guest =
                 guest.insert(Guest::new(&task.package, &memory, task.console.clone(), mailbox.interrupt.clone())?);
+            guest.profile_with(mailbox.gauges.profiler.clone());
             guest.open(&task.args, &task.plan, &document::describe(task, &clocks, &outputs))?;
         }
         Ok(Self {

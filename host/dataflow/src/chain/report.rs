@@ -6,6 +6,7 @@ use tidemill_state::layout::CellValue;
 
 use super::Domain;
 use crate::error::{Error, Result};
+use crate::user_metrics::Update;
 
 pub(crate) enum Entry<'a> {
     /// To the state of the chain's head.
@@ -40,6 +41,7 @@ pub(crate) enum Entry<'a> {
         output: usize,
         partial: Partial<'a>,
     },
+    Metric(Update<'a>),
 }
 
 pub(crate) enum Change<'a> {
@@ -90,6 +92,7 @@ pub(super) fn read<'a>(frame: &'a [u8], mut apply: impl FnMut(Entry<'a>) -> Resu
             (12, state) => Entry::State { operator: cell as usize, state, element: value },
             (13, _) => Entry::Ready,
             (14, _) => Entry::Partial { output: cell as usize, partial: Partial { key, time, value } },
+            (15, kind) => Entry::Metric(Update { kind, name: value, numbers: key }),
             (op, port) => return Err(Error::malformed(&format!("no report has op {op} and port {port}"))),
         })?;
     }

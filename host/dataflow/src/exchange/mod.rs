@@ -60,6 +60,12 @@ impl Exchange {
         self.inputs(vertex).flat_map(move |edge| self.graph.senders(edge, subtask).map(move |_| edge))
     }
 
+    /// The other end of each of those channels.
+    pub(crate) fn senders(&self, vertex: usize, subtask: u32) -> impl Iterator<Item = Subtask> {
+        let of = move |edge: &Edge| std::iter::repeat(edge.from).zip(self.graph.senders(edge, subtask));
+        self.inputs(vertex).flat_map(of).map(|(vertex, index)| Subtask { vertex, index })
+    }
+
     /// `None` if the subtask is on this TaskManager.
     fn far(&self, subtask: Subtask) -> Option<Far<'_>> {
         self.spread.as_ref()?.far(subtask)

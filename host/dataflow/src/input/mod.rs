@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
+use tidemill_graph::Subtask;
+use tidemill_protocol::Holder;
 use tidemill_snapshot::Part;
 use tidemill_state::Delta;
 
@@ -24,6 +26,8 @@ pub(crate) struct Input<'a, H> {
     head: H,
     intake: Intake,
     channels: Vec<Channel>,
+    /// By channel. Empty without event time.
+    senders: Vec<Subtask>,
     valve: Valve,
     watermark: i64,
     /// The checkpoint whose barrier has come on some channels, and since when.
@@ -93,6 +97,7 @@ impl<'a, H: Head> Input<'a, H> {
             head,
             intake: Intake::open(task),
             channels: edges().map(|edge| channel(inputs[edge.input].port)).collect(),
+            senders: task.exchange.senders(task.vertex, task.subtask).filter(|_| any_timed).collect(),
             valve: Valve::new(has_a_say),
             aligning: None,
             passed: 0,
@@ -205,6 +210,8 @@ impl<'a, H: Head> Input<'a, H> {
 
     /// Takes up the valve's watermark, and runs all the steps so far.
     fn catch_up(&mut self, chain: &mut Chain) -> Result<()> {
+        let holder = self.valve.holder().and_then(|channel| self.senders.get(channel));
+        self.task.control.0.gauges.wait_for_watermark_of(holder.copied().map(Holder::Input));
         let watermark = self.valve.watermark();
         if watermark > self.watermark {
             self.watermark = watermark;

@@ -40,6 +40,12 @@ impl Valve {
         self.with(Status::Active).min().or_else(|| self.with(Status::Idle).max()).unwrap_or(i64::MAX)
     }
 
+    /// The channel that the watermark waits for.
+    pub(super) fn holder(&self) -> Option<usize> {
+        let active = self.channels.iter().enumerate().filter(|(_, it)| it.0 == Status::Active);
+        active.min_by_key(|(_, it)| it.1).map(|(channel, _)| channel)
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.with(Status::Active).next().is_none()
     }

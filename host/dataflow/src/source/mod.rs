@@ -2,6 +2,7 @@
 
 mod connector;
 mod job;
+mod names;
 mod pace;
 mod rate;
 mod splits;
@@ -23,12 +24,13 @@ use crate::error::Result;
 use crate::mailbox::{Mailbox, Orders};
 use crate::task::{Feed, Step};
 use crate::{Task, TaskEvent};
+use names::Names;
 use pace::Pace;
 use rate::Rate;
 use splits::Splits;
 
 /// What the tables of splits take for each, and for each of its watermarks.
-const SPLIT_BYTES: usize = 256;
+const SPLIT_BYTES: usize = 512;
 const BYTES_A_CLOCK: usize = 48;
 
 pub(crate) fn of_connector<'a>(task: &'a Task, chain: &mut Chain, spec: &plan::Source) -> Result<impl Feed + use<'a>> {
@@ -107,6 +109,7 @@ struct Source<'a, R> {
     task: &'a Task,
     reader: R,
     splits: Splits,
+    names: Names,
     /// For each number that a split has had.
     places: usize,
     memory: Reservation,
@@ -123,6 +126,7 @@ impl<'a, R: Reader> Source<'a, R> {
         let mut source = Self {
             task,
             splits: Splits::new(chain.clocks.len(), reader.one_by_one()),
+            names: Names::default(),
             reader,
             places: 0,
             memory: memory_for_splits(task),
@@ -153,6 +157,9 @@ impl<'a, R: Reader> Source<'a, R> {
             // The task's description has a copy of the position.
             self.memory.grow(SPLIT_BYTES + 2 * split.position.len() + clocks * BYTES_A_CLOCK)?;
         }
+        if clocks > 0 {
+            self.names.add(self.splits.next_number(), &split.position);
+        }
         let watches = self.reader.add(self.splits.next_number(), split);
         self.splits.add(highest, watches);
         Ok(())
@@ -170,6 +177,7 @@ impl<'a, R: Reader> Source<'a, R> {
             chain.steps.tick();
             chain.call(&mut NoState)?;
         }
+        self.task.control.0.gauges.wait_for_watermark_of(self.splits.holder().and_then(|it| self.names.holder(it)));
         self.rate.spend(records);
         self.pace.count(records);
         self.batch_size.observe(records, began.elapsed());

@@ -94,6 +94,11 @@ impl Splits {
         self.holding.first().and_then(BTreeSet::first).map_or(i64::MAX, |&(highest, _)| highest)
     }
 
+    /// The split that the first clock waits for.
+    pub(super) fn holder(&self) -> Option<usize> {
+        self.holding.first()?.first().filter(|&&(highest, _)| highest < i64::MAX).map(|&(_, split)| split)
+    }
+
     pub(super) fn is_unplaced(&self, split: usize) -> bool {
         !self.splits[split].has_been_read && self.splits.len() > 1 && !self.holding.is_empty()
     }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use tidemill_graph::{ExecutionGraph, Subtask};
 use tidemill_protocol::{
-    Allocation, Attempt, Deployment, JobSpec, Member, Metrics, Outcome, Placement, TaskId, TaskSpec, TaskState,
-    ToTaskManager,
+    Allocation, Attempt, Deployment, Details, JobSpec, Member, Metrics, Outcome, Placement, TaskId, TaskSpec,
+    TaskState, ToTaskManager,
 };
 
 use super::alignment::Alignment;
@@ -216,6 +216,14 @@ impl Execution {
         (task.phase, task.metrics, task.outcome) = (phase, metrics, outcome.cloned());
         if outcome.is_some() { &mut task.ended } else { &mut task.running }.get_or_insert(at);
         Some(task)
+    }
+
+    pub fn on_details(&mut self, tasks: Vec<(TaskId, Arc<Details>)>) {
+        for (id, details) in tasks {
+            if let Some(task) = self.task_before(Phase::Ended, id) {
+                task.details = details;
+            }
+        }
     }
 
     pub fn align(&mut self, subtask: Subtask, watermark: Option<i64>, effects: &mut Effects) {

@@ -3,9 +3,10 @@
 mod failover;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Instant;
 
-use tidemill_protocol::{Allocation, Attempt, Metrics, Outcome, TaskId, TaskState, ToTaskManager};
+use tidemill_protocol::{Allocation, Attempt, Details, Metrics, Outcome, TaskId, TaskState, ToTaskManager};
 use tidemill_snapshot::TaskSnapshot;
 
 use super::coordinator::{Action, Coordinator};
@@ -27,6 +28,7 @@ pub enum JobEvent {
     GiveWay,
     Task(TaskId, TaskState, Metrics),
     Metrics(Vec<(TaskId, Metrics)>),
+    Details(Vec<(TaskId, Arc<Details>)>),
     Pace(TaskId, Option<i64>),
     Checkpointed(TaskId, u64, Result<TaskSnapshot, String>),
     Ask(Ticket, Request),
@@ -171,6 +173,7 @@ impl JobMaster {
                     }
                 }
             }
+            JobEvent::Details(tasks) => self.execution.on_details(tasks),
             JobEvent::Pace(id, watermark) => {
                 if self.execution.task_before(Phase::Drained, id).is_some() {
                     self.execution.align(id.subtask, watermark, effects);

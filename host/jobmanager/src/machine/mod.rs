@@ -236,7 +236,8 @@ impl Machine {
     fn route(&mut self, from: TaskManagerId, message: ToJobManager, now: Instant) {
         let Some(member) = self.resources.member(from).cloned() else { return };
         match message {
-            ToJobManager::Register(..) | ToJobManager::Log(..) => {}
+            ToJobManager::Register(..) | ToJobManager::Log(..) | ToJobManager::Profile { .. } => {}
+            ToJobManager::Details(job, tasks) => self.tell(job, JobEvent::Details(tasks), now),
             ToJobManager::Draining => self.drain(from, now),
             ToJobManager::Slots(slots) => self.resources.reconcile(from, &slots, now, &mut self.effects),
             ToJobManager::Heartbeat { slots, tasks } => {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tidemill_graph::{ExecutionGraph, Subtask};
-use tidemill_protocol::{JobId, JobSpec, Member, Metrics, Outcome};
+use tidemill_protocol::{Details, JobId, JobSpec, Member, Metrics, Outcome};
 
 use super::{History, Shortage};
 
@@ -67,6 +67,7 @@ pub struct TaskReport {
     pub running: Option<i64>,
     pub ended: Option<i64>,
     pub metrics: Metrics,
+    pub details: Arc<Details>,
 }
 
 /// A task only moves forward, so news of a phase that it has passed is stale.

@@ -178,6 +178,7 @@ fn spec(parallelism: u32, partitioning: &str) -> Arc<JobSpec> {
             {"name": "map", "inputs": [{"from": 1, "partitioning": partitioning}], "kind": {"function": {}}}]});
     let graph = JobGraph::new(serde_json::from_value::<Job>(job).unwrap(), &PlanOptions::default()).unwrap();
     Arc::new(JobSpec {
+        tenant: None,
         name: "test".into(),
         package: [0; 32],
         args: Vec::new(),

@@ -136,6 +136,7 @@ impl Launch {
         let name = config.name.as_deref().map(shared_name).or_else(|| job.name.clone());
         let spec = JobSpec {
             name: name.unwrap_or_else(|| shared_name(&record.package_name)),
+            tenant: record.tenant.clone(),
             package: data::hash(&record.package).ok_or_else(damaged)?.0,
             args: record.args.clone(),
             plan: record.plan.clone(),

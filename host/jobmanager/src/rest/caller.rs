@@ -43,6 +43,10 @@ impl Caller {
         self.identity.tenant.clone()
     }
 
+    pub fn is_admin(&self) -> bool {
+        self.identity.is_admin
+    }
+
     pub fn sees(&self, owner: &Option<String>) -> bool {
         self.identity.is_admin || *owner == self.identity.tenant
     }

@@ -11,7 +11,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use serde_json::Value;
-use tidemill_tenants::Role;
+use tidemill_tenants::{Role, Tenants};
 
 use super::listener::Peer;
 use super::{Api, Refusal, jars};
@@ -57,8 +57,7 @@ pub async fn guard(
             let entry = Entry { status: Some(refusal.0.as_u16()), detail: Some(refusal.1.clone()), ..entry };
             api.manager.tenancy().audit.write_of_stranger(&entry);
             jars::discard(request.into_body());
-            let challenge = [(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))];
-            return ((refusal.0 == StatusCode::UNAUTHORIZED).then_some(challenge), refusal).into_response();
+            return turn_away(refusal);
         }
     };
     let entry = Entry { tenant: identity.tenant.clone(), token: identity.token.clone(), ..entry };
@@ -69,9 +68,22 @@ pub async fn guard(
     if record.is_due { describe(response, &mut record.entry).await } else { response }
 }
 
+pub fn turn_away(refusal: Refusal) -> Response {
+    let challenge = [(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))];
+    ((refusal.0 == StatusCode::UNAUTHORIZED).then_some(challenge), refusal).into_response()
+}
+
 fn identify(api: &Api, headers: &HeaderMap) -> Result<Identity, Refusal> {
-    let Some(tenants) = api.manager.refresh_tenants() else {
-        keep_out_web_pages(headers, api.manager.config().security.allows_unauthenticated)?;
+    identify_among(api.manager.refresh_tenants(), api.manager.config().security.allows_unauthenticated, headers)
+}
+
+pub fn identify_among(
+    tenants: Option<Arc<Tenants>>,
+    has_any_name: bool,
+    headers: &HeaderMap,
+) -> Result<Identity, Refusal> {
+    let Some(tenants) = tenants else {
+        keep_out_web_pages(headers, has_any_name)?;
         return Ok(Identity { tenant: None, is_admin: true, token: None });
     };
     let unknown = |sentence: &str| Refusal(StatusCode::UNAUTHORIZED, sentence.into());

@@ -1,6 +1,14 @@
-//! Metrics under Flink's names, watermarks and backpressure.
+//! Metrics under Flink's names, watermarks and backpressure. Its modules have those that Flink lacks.
 
+mod exposition;
+mod flame_graph;
+mod port;
 mod rates;
+mod scrape;
+mod slots;
+mod subtasks;
+
+use std::collections::BTreeMap;
 
 use axum::Json;
 use axum::extract::{Path, Query};
@@ -8,12 +16,13 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::routes;
 
-pub use rates::Samples;
+pub use exposition::{Exposition, Labels};
+pub use port::{Sees, serve_metrics};
+pub use rates::{Reading, Samples, readings};
 
 use super::{Answer, Caller, Routes, cluster, tasks};
 use crate::machine::Progress;
 use crate::now_millis;
-use rates::{OF_TASKS, Reading};
 
 pub fn routes() -> Routes {
     Routes::default()
@@ -23,6 +32,10 @@ pub fn routes() -> Routes {
         .routes(routes!(aggregated_metrics))
         .routes(routes!(vertex_watermarks))
         .routes(routes!(vertex_backpressure))
+        .merge(flame_graph::routes())
+        .merge(scrape::routes())
+        .merge(slots::routes())
+        .merge(subtasks::routes())
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -94,17 +107,22 @@ async fn job_metrics(caller: Caller, Path(job): Path<String>, Query(get): Query<
     Ok(get.pick(numbers.chain([("lastCheckpointExternalPath", path.to_owned())])))
 }
 
-async fn readings(
+async fn of_vertex(
     caller: &Caller,
     (job, vertex): (String, String),
     with_rates: bool,
 ) -> Result<Vec<Reading>, super::Refusal> {
     let job = caller.job(&job)?;
-    let before = if with_rates { caller.api.samples.earlier(&job).await } else { job.report().tasks };
-    let report = job.report();
+    tasks::find_vertex(&job.report(), &vertex)?;
+    let (report, all) = if with_rates {
+        readings(&caller.api, &job).await
+    } else {
+        let report = job.report();
+        let all = report.tasks.iter().map(Reading::of_totals).collect();
+        (report, all)
+    };
     let vertex = tasks::find_vertex(&report, &vertex)?;
-    let (now, before) = (tasks::of_vertex(&report.tasks, vertex), tasks::of_vertex(&before, vertex));
-    Ok(now.iter().enumerate().map(|(index, task)| Reading::new(task, before.get(index))).collect())
+    Ok(report.tasks.iter().zip(all).filter(|(task, _)| task.subtask.vertex == vertex).map(|it| it.1).collect())
 }
 
 /// The metrics of a vertex's subtasks, each named `SUBTASK.NAME`
@@ -117,16 +135,17 @@ async fn vertex_metrics(
     Path(ids): Path<(String, String)>,
     Query(get): Query<Get>,
 ) -> Answer<Vec<Metric>> {
-    let readings = readings(&caller, ids, get.has_rates()).await?;
-    let of_each = readings.iter().enumerate().flat_map(|(index, reading)| {
-        OF_TASKS.iter().map(move |(name, value)| (format!("{index}.{name}"), value(reading)))
-    });
+    let readings = of_vertex(&caller, ids, get.has_rates()).await?;
+    let of_each = readings
+        .iter()
+        .enumerate()
+        .flat_map(|(index, reading)| reading.named().map(move |(name, value)| (format!("{index}.{name}"), value)));
     Ok(get.pick(of_each))
 }
 
 #[derive(Default, Serialize, ToSchema)]
 struct AggregatedMetric {
-    id: &'static str,
+    id: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     min: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -150,12 +169,16 @@ async fn aggregated_metrics(
     Path(ids): Path<(String, String)>,
     Query(get): Query<Get>,
 ) -> Answer<Vec<AggregatedMetric>> {
-    let readings = readings(&caller, ids, get.has_rates()).await?;
-    let aggregated = OF_TASKS.iter().filter(|(id, _)| get.wants(id)).map(|&(id, value)| {
+    let readings = of_vertex(&caller, ids, get.has_rates()).await?;
+    let mut by_name = BTreeMap::<_, Vec<_>>::new();
+    for (id, value) in readings.iter().flat_map(Reading::named).filter(|(id, _)| get.wants(id)) {
+        by_name.entry(id).or_default().push(value);
+    }
+    let aggregated = by_name.into_iter().map(|(id, values)| {
         if get.get.is_none() {
             return AggregatedMetric { id, ..<_>::default() };
         }
-        let (values, count) = (|| readings.iter().map(value), readings.len() as f64);
+        let (values, count) = (|| values.iter().copied(), values.len() as f64);
         let sum: f64 = values().sum();
         let deviations: f64 = values().map(|value| (value - sum / count).abs()).sum();
         let skew = if sum > 0.0 { (100.0 * deviations / sum).min(100.0) } else { 0.0 };
@@ -170,7 +193,7 @@ async fn aggregated_metrics(
     get, path = "/jobs/{job}/vertices/{vertex}/watermarks", tag = "metrics", responses((status = OK, body = Vec<Metric>)),
 )]
 async fn vertex_watermarks(caller: Caller, Path(ids): Path<(String, String)>) -> Answer<Vec<Metric>> {
-    let watermarks = readings(&caller, ids, false).await?.into_iter().enumerate().filter_map(|(index, reading)| {
+    let watermarks = of_vertex(&caller, ids, false).await?.into_iter().enumerate().filter_map(|(index, reading)| {
         Some(Metric { id: format!("{index}.currentInputWatermark"), value: Some(reading.now.watermark?.to_string()) })
     });
     Ok(Json(watermarks.collect()))
@@ -221,12 +244,10 @@ impl Level {
 )]
 async fn vertex_backpressure(caller: Caller, Path(ids): Path<(String, String)>) -> Answer<Backpressure> {
     let describe = |(subtask, reading): (usize, Reading)| {
-        let ratio = reading.rate(|it| it.backpressured_micros) / 1e6;
-        let (idle_ratio, busy_ratio) =
-            (reading.rate(|it| it.idle_micros) / 1e6, reading.rate(|it| it.busy_micros) / 1e6);
+        let (ratio, idle_ratio, busy_ratio) = (reading.backpressured(), reading.idle(), reading.busy());
         SubtaskBackpressure { subtask, level: Level::of(ratio), ratio, idle_ratio, busy_ratio }
     };
-    let subtasks: Vec<_> = readings(&caller, ids, true).await?.into_iter().enumerate().map(describe).collect();
+    let subtasks: Vec<_> = of_vertex(&caller, ids, true).await?.into_iter().enumerate().map(describe).collect();
     let level = Level::of(subtasks.iter().map(|it| it.ratio).fold(0.0, f64::max));
     Ok(Json(Backpressure { status: "ok", level, end_timestamp: now_millis(), subtasks }))
 }

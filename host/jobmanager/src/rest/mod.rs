@@ -39,6 +39,7 @@ use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 
 pub use following::JobProgress;
+pub use metrics::{Exposition, Labels, Sees, serve_metrics};
 pub use plans::Plans;
 pub use refusal::status_of;
 pub use savepoints::dispose_savepoint;

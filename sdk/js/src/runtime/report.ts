@@ -18,6 +18,7 @@ export const SPLIT = 10;
 export const REJECT = 11;
 export const STATE = 12;
 export const READY = 13;
+export const METRIC = 15;
 
 /** Of an output or a report. Text is counted in characters, each at most three bytes. */
 export const FLUSH_SIZE = 256 * 1024;

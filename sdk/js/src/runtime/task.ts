@@ -8,6 +8,7 @@ import type { JobGraph, Node } from "../graph.js";
 import { fromBigInt, MAX, MIN, type Time } from "../time.js";
 import { createCombiner, type Combiner } from "./combiner.js";
 import { Frame } from "./frame.js";
+import { reportMetrics } from "./metrics.js";
 import { CHECKPOINT, COMMIT, END, RECORD, RESTORE, WATERMARK } from "./operator.js";
 import type { Clock, Emit, Host, Operator, Shared, SourceClock, Step } from "./operator.js";
 import { createOutput, type Output } from "./output.js";
@@ -106,6 +107,7 @@ export class Task {
       });
       this.combiners.forEach((combiner) => combiner.sendDue());
       this.outputs.forEach((output) => output.flush());
+      reportMetrics(report);
       report.flush();
     } catch (error) {
       host.fail(this.head.index, error);

@@ -5,9 +5,10 @@ from itertools import groupby
 from typing import Any
 
 from .._codecs import frames
+from .._metrics import take_changes
 from .._plan import Job
 from . import functions, host, lookup, process, sources, windows
-from .core import CHECKPOINT, COMMIT, END, RESTORE, Clock, Input, Operator, Step, Task, unexpected
+from .core import CHECKPOINT, COMMIT, END, METRIC, RESTORE, Clock, Input, Operator, Step, Task, unexpected
 from .outputs import Combiner, Output
 
 _RUNNERS: dict[str, Callable[..., Operator]] = {
@@ -73,6 +74,8 @@ class Chain:
                     operator.run(frame, steps)
         self._each(lambda each: each.finish_call())
         self._each_combiner(Combiner.send_due)
+        for kind, packed, name in take_changes():
+            self._task.report.add(METRIC, kind, key=packed, value=name)
         self._task.report.send()
 
     def _whole_chain(self, frame: Input, step: Step) -> None:

@@ -15,6 +15,7 @@ WATERMARK, RECORD, MERGE, FIRE, FREE, LATE, ROWS, PAIR, ADVANCE, LOAD, SAVE, SWE
 RESTORE, CHECKPOINT, COMMIT, END = range(14, 18)
 SET_TIMER, DELETE_TIMER = 0, 1
 VALUE, RELEASE, HIGHEST, AHEAD, SPLIT, REJECT, STATE, READY = range(6, 14)
+METRIC = 15
 
 Step: TypeAlias = tuple[int, int, int, int, int, int]
 """op, port, cell, value, key, time"""

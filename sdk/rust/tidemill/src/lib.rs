@@ -28,6 +28,7 @@ mod codec;
 #[doc(hidden)]
 mod entry;
 mod graph;
+mod metrics;
 mod operators;
 mod runtime;
 mod state;
@@ -55,6 +56,7 @@ pub use api::retry::Retry;
 pub use api::stream::{Connected, Sink, Stream};
 pub use api::window::{Assigner, Count, EndOfInput, Session, Sliding, Tumbling, Window, Windowed, WindowedStream};
 pub use bytes::Bytes;
+pub use metrics::{Counter, Gauge, Histogram};
 pub use operators::rows::Rows;
 pub use state::{
     BroadcastState, ExpiringStates, KeyedStates, ListState, MapState, OperatorState, OperatorStates, Ttl, ValueState,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import everything
 import large
 import lifetimes
+import metrics
 import upgrade
 from shared import Args, timed
 
@@ -50,5 +51,6 @@ def main(env: Env, args: Args) -> None:
         "fleeting": lambda: lifetimes.fleeting(env, args),
         "timers": lambda: lifetimes.timers(numbers(), args),
         "hooks": lambda: lifetimes.hooks(numbers()),
+        "metrics": lambda: metrics.measure(numbers()),
     }
     scenarios[args.scenario]()

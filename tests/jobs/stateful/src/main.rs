@@ -1,4 +1,4 @@
-//! Jobs for the tests of state and upgrades. `../python` and `../ts` hold the same ones, except for `counts`.
+//! Jobs for the tests of state and upgrades. `../python` and `../ts` hold the same ones, except for `counts` and `grind`.
 //!
 //! Most read the numbers below `--count`, each with itself as its time. With `--pause-at`, each split stops before that
 //! number, says "paused" on standard error and waits for ever, so that a test can stop the job at a known place.
@@ -7,6 +7,7 @@ mod counts;
 mod everything;
 mod large;
 mod lifetimes;
+mod metrics;
 mod upgrade;
 
 use std::collections::BTreeSet;
@@ -94,6 +95,8 @@ fn main(env: &Env, args: Args) -> Result<(), String> {
         "fleeting" => lifetimes::fleeting(env, &args),
         "timers" => lifetimes::timers(&numbers(), &args),
         "hooks" => lifetimes::hooks(&numbers()),
+        "metrics" => metrics::measure(&numbers()),
+        "grind" => metrics::grind(&numbers()),
         other => return Err(format!("there is no scenario '{other}'")),
     }
     Ok(())

@@ -4,6 +4,7 @@ import { job, Next, t, type Source, type Stream } from "tidemill";
 import { everything } from "./everything.js";
 import { large } from "./large.js";
 import { fleeting, hooks, timers, ttl } from "./lifetimes.js";
+import { measure } from "./metrics.js";
 import { args, timed, type Options } from "./shared.js";
 import { upgrade } from "./upgrade.js";
 
@@ -35,6 +36,7 @@ export default job({ args }, (env, options) => {
     fleeting: () => fleeting(env, options),
     timers: () => timers(numbers(), options),
     hooks: () => hooks(numbers()),
+    metrics: () => measure(numbers()),
   };
   scenarios[options.scenario]();
 });

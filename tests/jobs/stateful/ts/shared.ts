@@ -4,7 +4,7 @@ import { t, Watermarks, type Args, type Stream } from "tidemill";
 export const END = 1_000_000_000;
 
 export const args = {
-  scenario: t.enum("everything", "upgrade", "large", "ttl", "fleeting", "timers", "hooks"),
+  scenario: t.enum("everything", "upgrade", "large", "ttl", "fleeting", "timers", "hooks", "metrics"),
   count: t.int().default(60),
   splits: t.int().default(1),
   pauseAt: t.int().default(END),

@@ -1,6 +1,8 @@
-//! Jobs that put checkpoints under strain, for the fault tests and the benchmarks. All need checkpoints to be on.
+//! Jobs that put checkpoints under strain, for the fault tests and the benchmarks. All but `words` need
+//! checkpoints to be on.
 
 mod rounds;
+mod words;
 
 use std::time::Duration;
 
@@ -32,6 +34,12 @@ enum Job {
         #[arg(long)]
         event_time: bool,
     },
+    /// Gives how often each word of some text occurs
+    Words {
+        input: String,
+        #[arg(long)]
+        metrics: bool,
+    },
 }
 
 #[tidemill::main]
@@ -47,6 +55,8 @@ fn main(env: &Env, args: Args) {
             .key_by(|&(_, key)| key)
             .process(|states| Recall { count: words, words: states.value("words") })
             .id("recall"),
+        Job::Words { input, metrics: false } => words::counts::<false>(env, input),
+        Job::Words { input, metrics: true } => words::counts::<true>(env, input),
         Job::Trickle { records } => {
             let shuffle = |numbers: Stream<u64>, keys: u64, id: &str| {
                 numbers.key_by(move |number| number % keys).reduce(|last, next| *last = next).id(id)

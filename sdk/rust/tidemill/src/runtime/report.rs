@@ -22,6 +22,7 @@ pub enum Entry {
     State = 12,
     Ready = 13,
     Partial = 14,
+    Metric = 15,
 }
 
 #[derive(Default)]

@@ -105,6 +105,7 @@ impl Task {
         for (clock, place) in self.event_clocks.iter().zip(0..) {
             clock.end_call(place);
         }
+        crate::metrics::report_changes();
         report::flush();
     }
 

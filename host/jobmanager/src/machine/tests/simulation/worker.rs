@@ -121,7 +121,10 @@ impl Worker {
                     .filter(|(id, _)| id.attempt == attempt)
                     .for_each(|(_, task)| task.is_cancelled = true);
             }
-            ToTaskManager::Slowest { .. } | ToTaskManager::LogTaken(_) | ToTaskManager::Dismiss => {}
+            ToTaskManager::Slowest { .. }
+            | ToTaskManager::LogTaken(_)
+            | ToTaskManager::Profile { .. }
+            | ToTaskManager::Dismiss => {}
         }
     }
 
