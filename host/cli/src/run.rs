@@ -55,7 +55,7 @@ pub async fn run(args: &RunArgs) -> Result<ExitCode> {
         terminal::log(accepted.as_bytes());
     }
     if let Some(url) = submitted.rest_url {
-        note(format_args!("REST: {url}"));
+        note(format_args!("REST: {url}\nDashboard: {url}/"));
     }
     let code = Attached::new(args, address, submitted.jobs).wait(signals, signalled, print_failures).await;
     client.close().await;

@@ -16,7 +16,7 @@ use crate::bindings::tidemill::job::host::{Host, Payload};
 use crate::console::Lines;
 use crate::engine::GUEST_STACK;
 use crate::limits::Limiter;
-use crate::verdict::{describe, shortened};
+use crate::verdict::{describe, shortened, with_panic_stack};
 use crate::watchdog::Watchdog;
 use crate::{Console, Error, Interrupt, Package, Profiler, Stream};
 
@@ -192,6 +192,9 @@ fn verdict<T>(store: &mut Store<HostState>, outcome: Option<wasmtime::Result<T>>
             Err(Error::Stalled { operator: running(), asleep, limit })
         }
         (None, _, None, None) => Err(Error::Interrupted),
+        (None, Some(Error::Failed { operator, message }), _, Some(Err(trap))) => {
+            Err(Error::Failed { operator, message: with_panic_stack(message, &trap) })
+        }
         (None, Some(failure), ..) => Err(failure),
         (None, None, None, Some(result)) => {
             result.map_err(|trap| Error::Failed { operator: running(), message: describe(&trap) })

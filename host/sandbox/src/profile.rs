@@ -89,7 +89,7 @@ impl Recording {
 }
 
 /// A short name can stand for a very long one, so writing stops when there is enough.
-fn demangled(name: &str) -> String {
+pub(crate) fn demangled(name: &str) -> String {
     use std::fmt::{self, Write};
     struct Bounded(String);
     impl Write for Bounded {

@@ -3,10 +3,14 @@
 use wasmtime::{Trap, WasmBacktrace};
 use wasmtime_wasi::I32Exit;
 
+use crate::profile::demangled;
+
 const MAX_MESSAGE: usize = 16 << 10;
 const FRAMES_SHOWN: usize = 8;
 /// An interpreter repeats itself further out without any recursion of the job's.
 const FRAMES_COMPARED: usize = 20;
+/// How the names of the functions start that are not a Rust job's own.
+const PLUMBING: [&str; 6] = ["core::", "alloc::", "std::", "tidemill:", "__rust", "rust_"];
 
 pub(crate) fn describe(error: &wasmtime::Error) -> String {
     if let Some(I32Exit(status)) = error.downcast_ref() {
@@ -27,6 +31,19 @@ pub(crate) fn describe(error: &wasmtime::Error) -> String {
         text += &format!("\n  in {:#}", rustc_demangle::demangle(name));
     }
     shortened(&text)
+}
+
+/// A Rust guest cannot see its own stack, so its functions that led to a panic are added to its message.
+pub(crate) fn with_panic_stack(mut message: String, error: &wasmtime::Error) -> String {
+    let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+    let names = frames.iter().filter_map(|frame| frame.func_name()).map(demangled);
+    let callers = names.skip_while(|name| !name.starts_with("core::panicking::"));
+    let is_own = |name: &String| {
+        let path = name.trim_start_matches(['<', '&']);
+        path.contains("::") && !PLUMBING.iter().any(|start| path.starts_with(start))
+    };
+    callers.filter(is_own).take(FRAMES_SHOWN).for_each(|name| message += &format!("\n  in {name}"));
+    shortened(&message)
 }
 
 pub(crate) fn shortened(message: &str) -> String {

@@ -1,11 +1,11 @@
-// For all JavaScript and TypeScript in the repository. Run from its root.
+// For all JavaScript and TypeScript in the repository but the dashboard's. Run from its root.
 
 import js from "@eslint/js";
 import globals from "globals";
 import typescript from "typescript-eslint";
 
 export default [
-  { ignores: ["**/target/", "**/.tidemill/", "**/.venv/"] },
+  { ignores: ["**/target/", "**/.tidemill/", "**/.venv/", "dashboard/"] },
   js.configs.recommended,
   ...typescript.configs.recommended,
   { languageOptions: { globals: globals.nodeBuiltin }, rules: { eqeqeq: "error" } },

@@ -32,7 +32,11 @@ impl Serving {
         let manager = block_in_place(|| JobManager::open(options).and_then(|it| it.recover().map(|()| it)))?;
         let supplier = Supplier::start(&manager, rpc.local_addr()?).await?;
         let scheme = config.security.rest.scheme();
-        note(format_args!("RPC: {}\nREST: {scheme}://{}", rpc.local_addr()?, rest.address()?));
+        note(format_args!(
+            "RPC: {}\nREST: {scheme}://{1}\nDashboard: {scheme}://{1}/",
+            rpc.local_addr()?,
+            rest.address()?
+        ));
         if config.data_dir.is_none() {
             tracing::warn!("without jobmanager.data-dir, jobs end with this process");
         }

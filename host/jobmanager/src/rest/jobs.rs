@@ -70,6 +70,8 @@ struct JobsOverview {
 pub struct JobOverview {
     jid: String,
     name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tenant: Option<String>,
     #[serde(rename = "jobType")]
     job_type: &'static str,
     #[serde(rename = "schedulerType")]
@@ -94,6 +96,7 @@ impl JobOverview {
         Self {
             jid: job.id().to_string(),
             name: report.spec.name.clone(),
+            tenant: job.tenant(),
             job_type: JOB_TYPE,
             scheduler_type: SCHEDULER,
             state: report.status.name(),
@@ -118,6 +121,8 @@ struct JobDetails {
     jid: String,
     application_id: String,
     name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tenant: Option<String>,
     #[serde(rename = "isStoppable")]
     is_stoppable: bool,
     job_type: &'static str,
@@ -186,6 +191,7 @@ async fn job_details(caller: Caller, Path(job): Path<String>) -> Answer<JobDetai
         jid: job.id().to_string(),
         application_id: job.application().0.to_string(),
         name: report.spec.name.clone(),
+        tenant: job.tenant(),
         is_stoppable: false,
         job_type: JOB_TYPE,
         scheduler_type: SCHEDULER,

@@ -5,9 +5,12 @@ mod caller;
 mod changes;
 mod checkpoints;
 mod cluster;
+mod dashboard;
+mod diagnosis;
 mod document;
 mod following;
 mod guard;
+mod history;
 mod jars;
 mod jobs;
 mod listener;
@@ -21,6 +24,7 @@ mod savepoints;
 mod tasks;
 mod usage;
 mod vertices;
+mod whoami;
 
 use std::collections::HashMap;
 use std::io;
@@ -70,6 +74,7 @@ struct Api {
     started: i64,
     operations: operations::Operations,
     samples: metrics::Samples,
+    histories: history::Histories,
     uploading: Arc<Semaphore>,
     blocking: Arc<Semaphore>,
     /// By tenant, its share of those turns.
@@ -100,6 +105,7 @@ impl Port {
             started: now_millis(),
             operations: <_>::default(),
             samples: <_>::default(),
+            histories: <_>::default(),
             uploading: Arc::new(Semaphore::new(UPLOADS_AT_ONCE)),
             blocking: Arc::new(Semaphore::new(BLOCKING_AT_ONCE)),
             shares: Mutex::default(),
@@ -127,8 +133,10 @@ fn routes() -> Routes {
         changes::routes(),
         checkpoints::routes(),
         cluster::routes(),
+        diagnosis::routes(),
         document::routes(),
         following::routes(),
+        history::routes(),
         jars::routes(),
         jobs::routes(),
         metrics::routes(),
@@ -137,11 +145,13 @@ fn routes() -> Routes {
         savepoints::routes(),
         usage::routes(),
         vertices::routes(),
+        whoami::routes(),
     ];
     subjects.into_iter().fold(Routes::default(), Routes::merge)
 }
 
 fn router(api: Arc<Api>) -> Router {
+    api.manager.storage().runtime().spawn(history::record(Arc::downgrade(&api), api.manager.clone()));
     let (routes, _) = routes().split_for_parts();
     Router::new()
         .nest("/v1", routes.clone())
@@ -152,6 +162,7 @@ fn router(api: Arc<Api>) -> Router {
         })
         .layer(middleware::map_response(refusal::reword))
         .layer(middleware::from_fn_with_state(api.clone(), guard::guard))
+        .merge(dashboard::files())
         .with_state(api)
 }
 

@@ -1,6 +1,7 @@
 //! What the descriptions of jobs, vertices and subtasks have in common.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::Serialize;
 use tidemill_graph::JobGraph;
@@ -67,8 +68,13 @@ pub fn find_vertex(report: &JobReport, id: &str) -> Result<usize, Refusal> {
 }
 
 pub fn of_vertex(tasks: &[TaskReport], vertex: usize) -> &[TaskReport] {
+    &tasks[places(tasks, vertex)]
+}
+
+/// Where a vertex's subtasks are among all.
+pub fn places(tasks: &[TaskReport], vertex: usize) -> Range<usize> {
     let before = |vertex| tasks.partition_point(|task| task.subtask.vertex < vertex);
-    &tasks[before(vertex)..before(vertex + 1)]
+    before(vertex)..before(vertex + 1)
 }
 
 #[derive(Clone, Copy, Serialize, ToSchema)]

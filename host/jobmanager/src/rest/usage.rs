@@ -39,6 +39,17 @@ struct TenantUsage {
     package_bytes: u64,
     /// Null if its storage cannot be reached.
     checkpoint_bytes: Option<u64>,
+    quotas: TenantQuotas,
+}
+
+/// Null is no limit.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "kebab-case")]
+struct TenantQuotas {
+    jobs: Option<u32>,
+    slots: Option<u32>,
+    package_bytes: Option<u64>,
+    checkpoint_bytes: Option<u64>,
 }
 
 /// What the caller's tenant has used or, for an admin, what each has
@@ -63,6 +74,7 @@ fn describe(manager: &JobManager, totals: Totals, managers: &[TaskManagerReport]
     let tenant = totals.tenant.as_deref();
     let jobs = manager.unended_jobs_of(tenant);
     let ids: BTreeSet<_> = jobs.iter().map(JobHandle::id).collect();
+    let quotas = tenant.map(|name| manager.quotas_of(name)).unwrap_or_default();
     TenantUsage {
         cpu_seconds: totals.cpu_micros as f64 / 1e6,
         memory_bytes: jobs.iter().map(|job| job.report().metrics.memory_bytes).sum(),
@@ -75,6 +87,12 @@ fn describe(manager: &JobManager, totals: Totals, managers: &[TaskManagerReport]
         slots: managers.iter().flat_map(|it| it.slots.iter().flatten()).filter(|job| ids.contains(job)).count(),
         package_bytes: manager.package_bytes(tenant),
         checkpoint_bytes: manager.checkpoint_bytes(tenant).ok(),
+        quotas: TenantQuotas {
+            jobs: quotas.jobs,
+            slots: quotas.slots,
+            package_bytes: quotas.package_storage.map(|size| size.bytes),
+            checkpoint_bytes: quotas.checkpoint_storage.map(|size| size.bytes),
+        },
         tenant: totals.tenant,
     }
 }

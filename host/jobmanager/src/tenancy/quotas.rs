@@ -12,7 +12,7 @@ use crate::{Error, JobHandle, JobManager, JobStatus, Upload, access};
 const MOST_WAITING_JOBS: usize = 1000;
 
 impl JobManager {
-    fn quotas_of(&self, tenant: &str) -> Quotas {
+    pub(crate) fn quotas_of(&self, tenant: &str) -> Quotas {
         let all = self.tenancy().tenants();
         all.and_then(|all| Some(all.tenants.get(tenant)?.quotas.clone())).unwrap_or_default()
     }
