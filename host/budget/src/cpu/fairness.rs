@@ -4,6 +4,8 @@
 const SMOOTHING: f64 = 0.1;
 /// A slot that wants less of a core is no reason to hold back another job.
 const NEGLIGIBLE: f64 = 0.02;
+/// A smaller average counts as none, so that a slot which only wakes now and then needs no attention in between.
+const REST: f64 = 0.001;
 /// Slots whose use differs by less than this factor have had the same.
 const TOLERANCE: f64 = 1.05;
 
@@ -20,9 +22,12 @@ impl Load {
         Self { job, wanted: 0.0, used: 0.0 }
     }
 
+    pub(super) fn is_at_rest(self) -> bool {
+        self.wanted == 0.0 && self.used == 0.0
+    }
+
     pub(super) fn observe(&mut self, threads_awake: usize, cores_used: f64) {
-        // Arithmetic on the tiny numbers that an idle slot's would decay to is slow.
-        let smoothed = |old: f64, new: f64| Some(old + (new - old) * SMOOTHING).filter(|&it| it > 1e-6).unwrap_or(0.0);
+        let smoothed = |old: f64, new: f64| Some(old + (new - old) * SMOOTHING).filter(|&it| it > REST).unwrap_or(0.0);
         (self.wanted, self.used) = (smoothed(self.wanted, threads_awake as f64), smoothed(self.used, cores_used));
     }
 }

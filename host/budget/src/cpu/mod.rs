@@ -44,6 +44,8 @@ struct Slot {
     round: AtomicU64,
     /// Since the round began.
     burned_nanos: AtomicU64,
+    /// Whether a thread has asked for a turn since then.
+    has_stirred: AtomicBool,
     turns: Mutex<Turns>,
 }
 
@@ -71,7 +73,8 @@ impl Scheduler {
     /// Slots with the same `job` do not compete with each other.
     pub fn share(&self, job: u128) -> Share {
         let turns = Mutex::new(Turns { limit: usize::MAX, held: 0, waiting: VecDeque::new() });
-        let slot = Arc::new(Slot { round: AtomicU64::new(0), burned_nanos: AtomicU64::new(0), turns });
+        let (round, burned_nanos, has_stirred) = Default::default();
+        let slot = Arc::new(Slot { round, burned_nanos, has_stirred, turns });
         self.slots.lock().push((Arc::downgrade(&slot), Load::of(job)));
         Share(slot)
     }
@@ -85,13 +88,15 @@ impl Scheduler {
         let (mut slots, mut live) = (self.slots.lock(), Vec::new());
         slots.retain_mut(|(slot, load)| {
             let Some(slot) = slot.upgrade() else { return false };
-            let burned = Duration::from_nanos(slot.burned_nanos.swap(0, Relaxed));
-            load.observe(slot.threads_awake(), burned.div_duration_f64(elapsed));
-            live.push(slot);
+            if slot.has_stirred.swap(false, Relaxed) || !load.is_at_rest() {
+                let burned = Duration::from_nanos(slot.burned_nanos.swap(0, Relaxed));
+                load.observe(slot.threads_awake(), burned.div_duration_f64(elapsed));
+                live.push((slot, *load));
+            }
             true
         });
-        let contest = fairness::contest(self.cores, slots.iter().map(|&(_, load)| load));
-        for (slot, &(_, load)) in live.iter().zip(&*slots) {
+        let contest = fairness::contest(self.cores, live.iter().map(|&(_, load)| load));
+        for (slot, load) in live {
             slot.begin_round(contest.map_or(usize::MAX, |contest| contest.turns(load)));
         }
     }
@@ -136,6 +141,7 @@ impl Slot {
     /// Waits for a turn, and returns its round.
     fn take(&self, meter: &Meter) -> u64 {
         let mut turns = self.turns.lock();
+        self.has_stirred.store(true, Relaxed);
         if turns.held < turns.limit || meter.is_released() {
             turns.held += 1;
             return self.round.load(Relaxed);

@@ -12,12 +12,16 @@ use super::{AskedFor, Entry, Home, IfNone, WILDCARDS, invalid_glob, is_hidden, u
 use crate::{Error, Result};
 
 pub fn list(disk: &Disk, path: &str, if_none: IfNone) -> Result<Vec<Entry>> {
+    let mut known = None;
     let roots = match disk.facts(path.as_ref()) {
         Ok(facts) if facts.kind == FileKind::Other => {
             disk.check_pipe(path.as_ref()).map_err(|error| Error::Failed(error.to_string()))?;
             return Ok(vec![entry(disk, path.as_ref(), facts)?]);
         }
-        Ok(_) => BTreeSet::from([path.into()]),
+        Ok(facts) => {
+            known = Some(facts);
+            BTreeSet::from([path.into()])
+        }
         Err(_) if path.contains(WILDCARDS) => expand(disk, path)?,
         Err(error) if error.kind() == ErrorKind::NotFound => {
             return Err(Error::Failed(format!("{path} does not exist. Check the path{}", relative_to(path))));
@@ -29,7 +33,7 @@ pub fn list(disk: &Disk, path: &str, if_none: IfNone) -> Result<Vec<Entry>> {
     }
     let mut entries = Vec::new();
     for root in roots {
-        for (path, facts) in walk(disk, root, FileKind::File)? {
+        for (path, facts) in walk(disk, root, known, FileKind::File)? {
             entries.push(entry(disk, &path, facts)?);
         }
     }
@@ -56,7 +60,7 @@ fn expand(disk: &Disk, glob: &str) -> Result<BTreeSet<PathBuf>> {
                 let children = children(disk, &folder)?.into_iter();
                 matches.extend(children.filter(|it| it.file_name().is_some_and(|name| fits(&name.to_string_lossy()))));
             } else if !matches.contains(&folder) {
-                matches.extend(walk(disk, folder, FileKind::Folder)?.into_iter().map(|(path, _)| path));
+                matches.extend(walk(disk, folder, None, FileKind::Folder)?.into_iter().map(|(path, _)| path));
             }
         }
     }
@@ -69,11 +73,11 @@ fn expand(disk: &Disk, glob: &str) -> Result<BTreeSet<PathBuf>> {
     Ok(existing)
 }
 
-/// The files or the folders among `root` and all below it that is not hidden.
-fn walk(disk: &Disk, root: PathBuf, wanted: FileKind) -> Result<Vec<(PathBuf, Facts)>> {
+/// The files or the folders among `root` and all below it that is not hidden. `known` is of the root.
+fn walk(disk: &Disk, root: PathBuf, mut known: Option<Facts>, wanted: FileKind) -> Result<Vec<(PathBuf, Facts)>> {
     let (mut found, mut unseen, mut holders) = (Vec::new(), vec![(root, 0)], Vec::new());
     while let Some((path, depth)) = unseen.pop() {
-        let facts = match disk.facts(&path) {
+        let facts = match known.take().map_or_else(|| disk.facts(&path), Ok) {
             Ok(facts) => facts,
             Err(error) if wanted == FileKind::Folder && is_absence(&error) => continue,
             // Others may tidy a folder while it is being listed.

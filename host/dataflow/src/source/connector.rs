@@ -1,6 +1,7 @@
 //! Reads a source that runs in the host, and deals with its bad records.
 
 use std::collections::VecDeque;
+use std::sync::LazyLock;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
@@ -100,6 +101,15 @@ impl Reader {
     }
 }
 
+/// Up to an eighth of the interval early, at a time that other watchers choose too: waking an idle processor costs
+/// more than the look.
+fn next_look(interval: Duration) -> Option<Instant> {
+    static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let due = ORIGIN.elapsed().checked_add(interval)?;
+    let early = due.as_nanos().checked_rem(interval.as_nanos() / 8).unwrap_or(0);
+    ORIGIN.checked_add(due - Duration::from_nanos_u128(early))
+}
+
 impl super::Reader for Reader {
     fn one_by_one(&self) -> bool {
         !self.source.is_live()
@@ -152,7 +162,7 @@ impl super::Reader for Reader {
         }
         let next = match read {
             Read::More => Next::More,
-            Read::Pending => Next::Wait(place.watch_interval.and_then(|interval| Instant::now().checked_add(interval))),
+            Read::Pending => Next::Wait(place.watch_interval.and_then(next_look)),
             Read::Fetching => Next::Fetch,
             Read::Idle => Next::Idle,
             Read::End => Next::End,
