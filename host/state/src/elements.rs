@@ -79,9 +79,10 @@ impl Elements {
             [] => layout::after(self.stored_key(&[])),
             to => self.stored_key(to).to_vec(),
         };
-        let (mut page, prefix) = (Page::default(), self.prefix);
-        page.more = store.scan(self.stored_key(range.from), &to, range.reverse, |key, stored| {
-            expiry.unexpired(stored).map_or(ControlFlow::Continue(()), |value| page.push(&key[prefix..], value, limit))
+        let mut page = Page::default();
+        page.more = store.scan(self.stored_key(range.from), &to, range.reverse, |rest, stored| {
+            let (_state, member) = rest.split_at(1);
+            expiry.unexpired(stored).map_or(ControlFlow::Continue(()), |value| page.push(member, value, limit))
         })?;
         Ok(page)
     }

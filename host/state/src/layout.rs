@@ -159,6 +159,16 @@ pub(crate) fn start(stored: &mut Vec<u8>, space: Space, key: &[u8]) {
     append_key(stored, key);
 }
 
+/// Parts a stored key after its prefix: the space and the record's key, or for a timer the space alone.
+#[inline]
+pub(crate) fn split_prefix(stored: &[u8]) -> (&[u8], &[u8]) {
+    let length = match *stored {
+        [space, high, low, ..] if space < Space::EventTimer as u8 => 3 + usize::from(u16::from_be_bytes([high, low])),
+        _ => 1,
+    };
+    stored.split_at(length.min(stored.len()))
+}
+
 /// Replaces `stored` with a timer's key.
 pub(crate) fn timer(stored: &mut Vec<u8>, space: Space, time: i64, key: &[u8], scope: impl Scope) {
     stored.clear();

@@ -6,6 +6,7 @@
 use std::ops::RangeInclusive;
 
 use crate::layout::{self, Space};
+use crate::small::Joined;
 use crate::{Page, PageLimit, Result, Store};
 
 #[derive(Debug, Default)]
@@ -16,15 +17,17 @@ pub struct Rows {
 /// What is left of a range of one key's rows.
 #[derive(Clone, Debug)]
 pub struct RowCursor {
-    from: Vec<u8>,
-    to: Vec<u8>,
+    from: Joined,
+    to: Joined,
     /// The length of what the stored keys share.
-    prefix: usize,
+    shared: usize,
 }
 
 impl Rows {
     pub fn add(&mut self, store: &mut Store, key: &[u8], port: u8, time: i64, row: &[u8]) -> Result<()> {
-        start(&mut self.stored_key, key, port, time);
+        layout::start(&mut self.stored_key, Space::Row, key);
+        self.stored_key.push(port);
+        self.stored_key.extend_from_slice(&layout::ordered(time));
         self.stored_key.extend_from_slice(&store.next_in_sequence());
         store.insert(&self.stored_key, row)
     }
@@ -36,20 +39,23 @@ impl Rows {
 }
 
 impl RowCursor {
+    #[inline]
     pub fn new(key: &[u8], port: u8, times: RangeInclusive<i64>) -> Self {
-        let (mut from, mut last) = (Vec::new(), Vec::new());
-        start(&mut from, key, port, *times.start());
-        start(&mut last, key, port, *times.end());
-        Self { prefix: from.len() - size_of::<i64>(), from, to: layout::after(&last) }
+        const AFTER_ANY_ARRIVAL: [u8; 9] = [u8::MAX; 9];
+        let [high, low] = (key.len() as u16).to_be_bytes();
+        let bound = |time: i64, arrival: &[u8]| {
+            Joined::joined([&[Space::Row as u8, high, low], key, &[port], &layout::ordered(time), arrival])
+        };
+        let (from, to) = (bound(*times.start(), &[]), bound(*times.end(), &AFTER_ANY_ARRIVAL));
+        Self { shared: from.len() - size_of::<i64>(), from, to }
     }
 
     pub fn next_page(&mut self, store: &Store, limit: PageLimit, page: &mut Page) -> Result<()> {
+        const PORT: usize = 1;
         page.clear();
-        page.more = store.scan(&self.from, &self.to, false, |key, row| page.push(&key[self.prefix..], row, limit))?;
+        page.more = store.scan(&self.from, &self.to, false, |rest, row| page.push(&rest[PORT..], row, limit))?;
         if let Some(last) = page.keys.len().checked_sub(1) {
-            self.from.truncate(self.prefix);
-            self.from.extend_from_slice(page.keys.view().at(last));
-            self.from.push(0);
+            self.from = Joined::joined([&self.from[..self.shared], page.keys.view().at(last), &[0]]);
         }
         Ok(())
     }
@@ -57,12 +63,6 @@ impl RowCursor {
     pub fn delete(self, store: &mut Store) -> Result<()> {
         store.delete_where(&self.from, &self.to, &|_| true)
     }
-}
-
-fn start(stored_key: &mut Vec<u8>, key: &[u8], port: u8, time: i64) {
-    layout::start(stored_key, Space::Row, key);
-    stored_key.push(port);
-    stored_key.extend_from_slice(&layout::ordered(time));
 }
 
 #[cfg(test)]

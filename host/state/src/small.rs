@@ -1,11 +1,13 @@
 //! Byte strings that are kept inline when short, which saves an allocation and a cache miss for most keys.
 
-use std::borrow::Borrow;
 use std::cmp::Ordering;
 use std::ops::Deref;
 
 /// A record's key.
 pub type Key = Small<22>;
+
+/// A stored key that is needed for a moment.
+pub(crate) type Joined = Small<62>;
 
 #[derive(Clone, Debug)]
 pub enum Small<const INLINE: usize> {
@@ -22,6 +24,19 @@ impl<const INLINE: usize> Small<INLINE> {
         let mut bytes = [0; INLINE];
         bytes[..contents.len()].copy_from_slice(contents);
         Self::Inline { len: contents.len() as u8, bytes }
+    }
+
+    #[inline]
+    pub(crate) fn joined<const PARTS: usize>(parts: [&[u8]; PARTS]) -> Self {
+        if parts.iter().map(|part| part.len()).sum::<usize>() > INLINE {
+            return Self::Heap(parts.concat().into());
+        }
+        let (mut bytes, mut len) = ([0; INLINE], 0);
+        for part in parts {
+            bytes[len..len + part.len()].copy_from_slice(part);
+            len += part.len();
+        }
+        Self::Inline { len: len as u8, bytes }
     }
 
     /// What it takes beyond its own size.
@@ -58,16 +73,10 @@ impl<const INLINE: usize> Deref for Small<INLINE> {
     }
 }
 
-impl<const INLINE: usize> Borrow<[u8]> for Small<INLINE> {
-    fn borrow(&self) -> &[u8] {
-        self
-    }
-}
-
 impl<const INLINE: usize> PartialEq for Small<INLINE> {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        **self == **other
+        self.len() == other.len() && compare(self, other).is_eq()
     }
 }
 
@@ -83,6 +92,18 @@ impl<const INLINE: usize> PartialOrd for Small<INLINE> {
 impl<const INLINE: usize> Ord for Small<INLINE> {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        (**self).cmp(other)
+        compare(self, other)
     }
+}
+
+/// As slices compare. Keys are so short that calling `memcmp` takes longer than this does.
+#[inline]
+pub(crate) fn compare(mut one: &[u8], mut other: &[u8]) -> Ordering {
+    while let (Some((a, after_a)), Some((b, after_b))) = (one.split_first_chunk(), other.split_first_chunk()) {
+        if a != b {
+            return u64::from_be_bytes(*a).cmp(&u64::from_be_bytes(*b));
+        }
+        (one, other) = (after_a, after_b);
+    }
+    one.iter().cmp(other)
 }

@@ -82,8 +82,10 @@ impl Store {
     /// Notes all that the backend holds, for a snapshot that has no earlier one to build on.
     pub fn note_everything(&mut self) -> Result<()> {
         let (Some(journal), mut outcome) = (&mut self.journal, Ok(())) else { return Ok(()) };
-        self.backend.scan(&[0], &[Space::FIRST_TRANSIENT], false, &mut |key, value| {
-            outcome = journal.note(Change::Put, key, value).map(drop);
+        self.backend.visit_all(&mut |key, value| {
+            if key[0] < Space::FIRST_TRANSIENT {
+                outcome = journal.note(Change::Put, key, value).map(drop);
+            }
             if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?;
         outcome
@@ -114,12 +116,13 @@ impl Store {
             return Ok(());
         }
         let journal = &mut self.journal;
-        let mut note =
-            |key: &[u8]| journal.as_mut().map_or(Ok(()), |journal| journal.note(Change::Delete, key, &[]).map(drop));
-        self.backend.delete_where(from, to, doomed, &mut note)
+        self.backend.delete_where(from, to, &mut |key, value| match (doomed(value), &mut *journal) {
+            (true, Some(journal)) => journal.note(Change::Delete, key, &[]).map(|_| true),
+            (goes, _) => Ok(goes),
+        })
     }
 
-    /// Visits the entries from `from` up to `to` until told to stop, and returns whether it was.
+    /// Visits the entries from `from` up to `to`, without their keys' prefix, until told to stop. Returns whether it was.
     pub(crate) fn scan(
         &self,
         from: &[u8],

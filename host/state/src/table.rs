@@ -9,6 +9,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use hashbrown::hash_table::Entry::{Occupied, Vacant};
 
+use crate::small::compare;
 use crate::{Destination, Key, Result, Scope, Space, Store, layout};
 
 /// A table up to this size stays in the processor's cache.
@@ -208,7 +209,9 @@ impl<S: Scope, V: Default> Table<S, V> {
     fn find_or_add(&mut self, key: &[u8], scope: S) -> (u32, bool) {
         let hash = self.hash(key, scope);
         let matches = |&(other, cell): &(u32, u32)| {
-            other == hash && self.entries[cell as usize].scope == scope && *self.entries[cell as usize].key == *key
+            other == hash
+                && self.entries[cell as usize].scope == scope
+                && compare(&self.entries[cell as usize].key, key).is_eq()
         };
         match self.index.entry(widen(hash), matches, |&(hash, _)| widen(hash)) {
             Occupied(found) => (found.get().1, false),

@@ -7,6 +7,7 @@ use std::ops::ControlFlow;
 
 use crate::journal::{Change, Ticket};
 use crate::layout::{self, Item, StoredKey};
+use crate::small::Joined;
 use crate::{Key, Result, Scope, Space, Store};
 
 /// Of the operator's memory, for each set of timers.
@@ -146,8 +147,9 @@ impl<S: Scope> Timers<S> {
         let Some(from) = self.spilled_from.take() else { return Ok(()) };
         let room = store.spills_beyond().unwrap_or(0) / MEMORY_SHARE / 2;
         let from = self.stored_key(from.time, &from.key, from.scope).to_vec();
-        store.scan(&from, &[self.space as u8 + 1], false, |stored, _| {
-            if let Some(StoredKey { key, item: Item::Timer { time, scope, .. } }) = StoredKey::parse(stored) {
+        store.scan(&from, &[self.space as u8 + 1], false, |rest, _| {
+            let stored = Joined::joined([&[self.space as u8], rest]);
+            if let Some(StoredKey { key, item: Item::Timer { time, scope, .. } }) = StoredKey::parse(&stored) {
                 let timer = Timer { time, key: Key::new(key), scope: S::read(scope).unwrap_or_default() };
                 if self.footprint() > room {
                     self.spilled_from = Some(timer);

@@ -17,7 +17,7 @@ pub(crate) struct IntervalJoin {
     watermark: i64,
     keyed: KeyedState,
     rows: Rows,
-    /// When rows can have no more partners. The scope's `start` is their timestamp, and its `end` their port.
+    /// When rows can have no more partners. The scope's `start` is their earliest timestamp, and its `end` their port.
     timers: Timers<Window>,
     page: Page,
     late: LateRows,
@@ -37,6 +37,11 @@ impl IntervalJoin {
     }
 }
 
+/// How many timestamps share a timer: a power of two, up to a quarter of the time for which rows are needed.
+fn grain(reach: i64) -> i64 {
+    1 << (reach / 4).max(1).ilog2()
+}
+
 impl Head for IntervalJoin {
     fn record(&mut self, chain: &mut Chain, record: Record<'_>) -> Result<()> {
         let Record { port, key, value, timestamp } = record;
@@ -47,11 +52,17 @@ impl Head for IntervalJoin {
         }
         let (least, most) = self.reach[usize::from(port)];
         self.rows.add(&mut self.keyed.store, key, port, timestamp, value)?;
-        let rows = Window { start: timestamp, end: port.into() };
-        self.timers.set(&mut self.keyed.store, timestamp.saturating_add(most.max(0)), key, rows)?;
+        let (earliest, latest) = (timestamp & -grain(most), timestamp | (grain(most) - 1));
+        let rows = Window { start: earliest, end: port.into() };
+        self.timers.set(&mut self.keyed.store, latest.saturating_add(most.max(0)), key, rows)?;
 
-        let mut partners =
-            RowCursor::new(key, 1 - port, timestamp.saturating_add(least)..=timestamp.saturating_add(most));
+        // Rows whose time is up may still be there.
+        let oldest = match self.reach[usize::from(1 - port)] {
+            (_, reach @ 1..) => self.watermark.checked_sub(reach).map_or(i64::MIN, |expired| expired + 1),
+            _ => i64::MIN,
+        };
+        let times = timestamp.saturating_add(least).max(oldest)..=timestamp.saturating_add(most);
+        let mut partners = RowCursor::new(key, 1 - port, times);
         loop {
             partners.next_page(&self.keyed.store, PageLimit(chain.steps.limit()), &mut self.page)?;
             if self.page.values.is_empty() {
@@ -73,8 +84,10 @@ impl Head for IntervalJoin {
     fn advance(&mut self, chain: &mut Chain, watermark: i64) -> Result<()> {
         self.watermark = watermark;
         while let Some(timer) = self.timers.take_due(&mut self.keyed.store, watermark)? {
-            let Window { start: timestamp, end: port } = timer.scope;
-            RowCursor::new(&timer.key, port as u8, timestamp..=timestamp).delete(&mut self.keyed.store)?;
+            let Window { start: earliest, end: port } = timer.scope;
+            let (_, most) = self.reach[usize::from(port != 0)];
+            let latest = if timer.time == i64::MAX { i64::MAX } else { timer.time.saturating_sub(most.max(0)) };
+            RowCursor::new(&timer.key, port as u8, earliest..=latest).delete(&mut self.keyed.store)?;
         }
         chain.steps.set_clock(watermark);
         Ok(())

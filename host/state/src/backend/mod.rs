@@ -2,11 +2,15 @@
 //!
 //! Either is only a working copy. What survives a crash is the runs of the last checkpoint, which both share.
 
+#[cfg(any(test, feature = "rocksdb"))]
+mod buffered;
 mod memory;
 #[cfg(feature = "rocksdb")]
 mod rocks;
 #[cfg(feature = "rocksdb")]
 mod scratch;
+#[cfg(test)]
+mod tests;
 
 use std::ops::ControlFlow;
 use std::path::PathBuf;
@@ -43,25 +47,30 @@ pub struct BackendOptions {
 
 pub(crate) type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> ControlFlow<()>;
 
-/// Ranges are not empty, and leave out `to`.
+/// Says whether an entry is to be deleted.
+pub(crate) type Doomed<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<bool>;
+
+/// Ranges are not empty, leave out `to`, and hold only keys with the [prefix](crate::layout::split_prefix) of `from`.
 pub(crate) trait Backend: Send + Sync {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
 
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()>;
 
+    /// Puts all the entries of another, which it leaves empty.
+    #[cfg(any(test, feature = "rocksdb"))]
+    fn take_all(&mut self, from: &mut Memory) -> Result<()> {
+        from.drain(|key, value| self.put(key, value))
+    }
+
     fn delete(&mut self, key: &[u8]) -> Result<()>;
 
-    /// Visits each entry until told to stop, and returns whether it was.
+    /// Visits each entry, without its key's prefix, until told to stop. Returns whether it was.
     fn scan(&self, from: &[u8], to: &[u8], reverse: bool, visit: Visit<'_>) -> Result<bool>;
 
-    /// Deletes the entries whose values are `doomed`, and tells `deleted` their keys.
-    fn delete_where(
-        &mut self,
-        from: &[u8],
-        to: &[u8],
-        doomed: &dyn Fn(&[u8]) -> bool,
-        deleted: &mut dyn FnMut(&[u8]) -> Result<()>,
-    ) -> Result<()>;
+    /// The same for all entries, in any order and with their whole keys.
+    fn visit_all(&self, visit: Visit<'_>) -> Result<bool>;
+
+    fn delete_where(&mut self, from: &[u8], to: &[u8], doomed: Doomed<'_>) -> Result<()>;
 
     /// False also if that would take long to find out.
     fn is_known_to_be_empty(&self) -> bool;
@@ -85,7 +94,7 @@ pub(crate) fn open(options: &BackendOptions) -> Result<Box<dyn Backend>> {
     match options.kind {
         BackendKind::HashMap => Ok(Box::new(Memory::default())),
         #[cfg(feature = "rocksdb")]
-        BackendKind::RocksDb => Ok(Box::new(rocks::Rocks::open(options)?)),
+        BackendKind::RocksDb => Ok(Box::new(buffered::Buffered::new(rocks::Rocks::open(options)?, options.memory))),
         #[cfg(not(feature = "rocksdb"))]
         BackendKind::RocksDb => Err(crate::Error::NoRocksDb),
     }

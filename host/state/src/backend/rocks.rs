@@ -2,15 +2,16 @@
 
 use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, DBRawIterator, LogLevel, Options,
-    ReadOptions, WriteBufferManager, WriteOptions,
+    ReadOptions, WriteBatch, WriteBufferManager, WriteOptions,
 };
 
 use super::scratch::ScratchFolder;
-use super::{Backend, BackendOptions, Visit};
+use super::{Backend, BackendOptions, Doomed, Memory, Visit};
+use crate::layout::split_prefix;
 use crate::{Error, Result};
 
-/// Of the operator's memory. The rest is for cells, timers, the guest and buffers.
-const MEMORY_SHARE: usize = 3;
+/// Of the operator's memory. The rest is for recent entries, cells, timers, the guest and buffers.
+const MEMORY_SHARE: usize = 4;
 const MIN_MEMORY: usize = 1 << 20;
 const MAX_OPEN_FILES: i32 = 256;
 const BLOCK_BYTES: usize = 8 << 10;
@@ -18,6 +19,7 @@ const BLOCK_BYTES: usize = 8 << 10;
 const LEAST_KEYS_A_BLOCK: usize = 4;
 const KEYS_SHARING_A_PREFIX: i32 = 32;
 const BLOOM_BITS_A_KEY: f64 = 10.0;
+const BATCH_BYTES: usize = 64 << 10;
 
 pub(super) struct Rocks {
     db: DB,
@@ -59,6 +61,14 @@ impl Rocks {
         self.block_bytes = (key.len() * LEAST_KEYS_A_BLOCK).next_power_of_two();
         let sizes = format!("{{block_size={};metadata_block_size={}}}", self.block_bytes, 2 * self.block_bytes);
         self.check(self.db.set_options(&[("block_based_table_factory", &sizes)]))
+    }
+
+    /// Writes the batch, and empties it, if it has grown to this size.
+    fn write(&self, batch: &mut WriteBatch, least_bytes: usize) -> Result<()> {
+        if batch.is_empty() || batch.size_in_bytes() < least_bytes {
+            return Ok(());
+        }
+        self.check(self.db.write_opt(std::mem::take(batch), &self.writes))
     }
 
     fn range(&self, from: &[u8], to: &[u8]) -> DBRawIterator<'_> {
@@ -117,6 +127,17 @@ impl Backend for Rocks {
         self.check(self.db.put_opt(key, value, &self.writes))
     }
 
+    fn take_all(&mut self, from: &mut Memory) -> Result<()> {
+        let mut batch = WriteBatch::default();
+        from.drain(|key, value| {
+            self.was_written = true;
+            self.fit_blocks_to(key)?;
+            batch.put(key, value);
+            self.write(&mut batch, BATCH_BYTES)
+        })?;
+        self.write(&mut batch, 0)
+    }
+
     fn delete(&mut self, key: &[u8]) -> Result<()> {
         self.fit_blocks_to(key)?;
         self.check(self.db.delete_opt(key, &self.writes))
@@ -130,7 +151,7 @@ impl Backend for Rocks {
             entries.seek(from)
         }
         while let Some((key, value)) = entries.item() {
-            if visit(key, value).is_break() {
+            if visit(split_prefix(key).1, value).is_break() {
                 return Ok(true);
             }
             if reverse { entries.prev() } else { entries.next() }
@@ -138,23 +159,30 @@ impl Backend for Rocks {
         self.check(entries.status()).map(|()| false)
     }
 
-    fn delete_where(
-        &mut self,
-        from: &[u8],
-        to: &[u8],
-        doomed: &dyn Fn(&[u8]) -> bool,
-        deleted: &mut dyn FnMut(&[u8]) -> Result<()>,
-    ) -> Result<()> {
-        let mut entries = self.range(from, to);
-        entries.seek(from);
+    fn visit_all(&self, visit: Visit<'_>) -> Result<bool> {
+        let mut entries = self.db.raw_iterator();
+        entries.seek_to_first();
         while let Some((key, value)) = entries.item() {
-            if doomed(value) {
-                self.check(self.db.delete_opt(key, &self.writes))?;
-                deleted(key)?;
+            if visit(key, value).is_break() {
+                return Ok(true);
             }
             entries.next();
         }
-        self.check(entries.status())
+        self.check(entries.status()).map(|()| false)
+    }
+
+    fn delete_where(&mut self, from: &[u8], to: &[u8], doomed: Doomed<'_>) -> Result<()> {
+        let (mut entries, mut batch) = (self.range(from, to), WriteBatch::default());
+        entries.seek(from);
+        while let Some((key, value)) = entries.item() {
+            if doomed(key, value)? {
+                batch.delete(key);
+                self.write(&mut batch, BATCH_BYTES)?;
+            }
+            entries.next();
+        }
+        self.check(entries.status())?;
+        self.write(&mut batch, 0)
     }
 
     fn bytes_on_disk(&self) -> usize {
@@ -188,7 +216,7 @@ mod tests {
         let options = BackendOptions { kind: BackendKind::RocksDb, scratch: scratch.path().into(), memory: 512 << 20 };
         let mut rocks = Rocks::open(&options).unwrap();
         rocks.shrink_to(384 << 20).unwrap();
-        assert_eq!(rocks.footprint(), 128 << 20);
+        assert_eq!(rocks.footprint(), 96 << 20);
 
         let key = |number: u32| [&[7; 40_000][..], &number.to_be_bytes()].concat();
         (0..500).for_each(|number| rocks.put(&key(number), &number.to_le_bytes()).unwrap());
