@@ -63,6 +63,11 @@ impl BlobsBuf {
         Ok(blobs)
     }
 
+    /// An empty one with room for as many blobs as this holds, and for a few more bytes.
+    pub fn empty_like(&self) -> Self {
+        Self { ends: self.ends.empty_like(), data: Vec::with_capacity(self.data.len() + self.data.len() / 8) }
+    }
+
     pub fn into_columns(self) -> [Vec<u8>; 2] {
         [self.ends.into_bytes(), self.data]
     }

@@ -85,6 +85,11 @@ impl<T: Number> ColumnBuf<T> {
         Ok(Self(bytes, PhantomData))
     }
 
+    /// An empty one with room for as much as this holds.
+    pub fn empty_like(&self) -> Self {
+        Self(Vec::with_capacity(self.0.len()), PhantomData)
+    }
+
     pub fn into_bytes(self) -> Vec<u8> {
         self.0
     }

@@ -142,6 +142,15 @@ impl Records {
         self.values.data().len() + self.keys.data().len() + self.len() * Self::OVERHEAD
     }
 
+    fn empty_like(&self) -> Self {
+        Self {
+            values: self.values.empty_like(),
+            keys: self.keys.empty_like(),
+            timestamps: self.timestamps.empty_like(),
+            watermarks: self.watermarks.empty_like(),
+        }
+    }
+
     fn footprint(&self) -> usize {
         self.values.footprint() + self.keys.footprint() + self.timestamps.footprint() + self.watermarks.footprint()
     }

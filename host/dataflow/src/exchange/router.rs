@@ -124,6 +124,7 @@ impl Router {
             if self.lanes[lane].records.len() > 0 || self.lanes[lane].told != Some((self.watermark, idle)) {
                 self.send_batch(lane, idle)?;
             }
+            self.lanes[lane].records = Records::default();
         }
         Ok(self.filling.resize(0)?)
     }
@@ -155,13 +156,16 @@ impl Router {
         records.timestamps.push(timestamp);
         records.watermarks.push(self.watermark);
         if records.len() >= wanted.records || records.bytes() >= wanted.bytes {
+            // One full batch is mostly followed by another, unless it was a single record that filled it.
+            let next = if records.bytes() < 2 * wanted.bytes { records.empty_like() } else { Records::default() };
             self.send_batch(lane, false)?;
+            self.lanes[lane].records = next;
         }
         Ok(())
     }
 
     fn send_batch(&mut self, lane: usize, idle: bool) -> Result<()> {
-        let records = std::mem::take(&mut self.lanes[lane].records);
+        let records = Some(std::mem::take(&mut self.lanes[lane].records)).filter(|it| it.len() > 0).unwrap_or_default();
         let memory = self.account.reserve(size_of::<Batch>() + records.footprint())?;
         self.lanes[lane].told = Some((self.watermark, idle));
         let batch = Batch { records, watermark: self.watermark, idle, sent: 1, memory };
