@@ -43,10 +43,15 @@ impl Node {
                 Some(number) => columns.push(node.column, range.check(number.into())?),
                 None => return node.push_rare_text(text, columns),
             },
-            Kind::Timestamp => match time::usual_timestamp(text) {
+            Kind::Timestamp => match time::usual_timestamp(text).or_else(|| time::usual_millis(short_integer(text)?)) {
                 Some(micros) => columns.push(node.column, micros.to_le_bytes()),
                 None => return node.push_rare_text(text, columns),
             },
+            Kind::Enum(names)
+                if names.iter().any(|name| name.len() == text.len() && name.bytes().eq(text.iter().copied())) =>
+            {
+                columns.push_blob(node.column, text);
+            }
             _ => return node.push_rare_text(text, columns),
         }
         Ok(())
@@ -145,10 +150,25 @@ fn short_integer(text: &[u8]) -> Option<i64> {
     if !(1..=18).contains(&digits.len()) {
         return None;
     }
-    let magnitude = digits
+    let (eights, rest) = digits.as_chunks();
+    let start = eights.iter().try_fold(0, |number, &eight| Some(number * 100_000_000 + eight_digits(eight)?))?;
+    let magnitude = rest
         .iter()
-        .try_fold(0, |number: i64, digit| digit.is_ascii_digit().then(|| number * 10 + i64::from(digit - b'0')))?;
+        .try_fold(start, |number: i64, digit| digit.is_ascii_digit().then(|| number * 10 + i64::from(digit - b'0')))?;
     Some(if negative { -magnitude } else { magnitude })
+}
+
+/// Each step joins neighbouring numbers in one word: digits, then pairs of them, then fours.
+#[inline(always)]
+fn eight_digits(text: [u8; 8]) -> Option<i64> {
+    let each = |byte| u64::from_le_bytes([byte; 8]);
+    let digits = u64::from_le_bytes(text) ^ each(b'0');
+    if (digits.wrapping_add(each(0x7f - 9)) | digits) & each(0x80) != 0 {
+        return None;
+    }
+    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
+    Some(((fours & 0xffff) * 10_000 + (fours >> 32)) as i64)
 }
 
 /// Takes the `7.0` of a data frame too, but not `7.000`, which is seven thousand in much of the world.

@@ -198,6 +198,7 @@ impl Field {
         }
     }
 
+    #[inline]
     pub fn push_absent(&self, columns: &mut Columns) {
         if let Some(given) = self.given {
             columns.push(given, [0]);

@@ -41,6 +41,12 @@ pub fn usual_timestamp(text: &[u8]) -> Option<i64> {
     Some(days_since_1970(year, month.into(), day.into()) * MICROS_A_DAY + seconds * 1_000_000 + micros)
 }
 
+/// From 1970 to the year 9000 or so, which needs no closer look.
+#[inline(always)]
+pub fn usual_millis(millis: i64) -> Option<i64> {
+    (0..222_000_000_000_000).contains(&millis).then(|| millis * 1000)
+}
+
 /// The number that starts at each place in `text`, if it has a digit for each `0` of `layout` and the same otherwise.
 #[inline(always)]
 fn two_digit_numbers(text: [u8; 8], layout: [u8; 8]) -> Option<[u8; 8]> {

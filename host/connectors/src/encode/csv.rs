@@ -54,7 +54,7 @@ impl Csv {
         let names = self.names.as_deref().unwrap_or_default();
         let (mut count, mut in_order) = (0, true);
         let shape = members(value, codec, &mut self.scratch, |name, text| {
-            in_order &= names.get(count).is_some_and(|expected| expected == name);
+            in_order = in_order && names.get(count).is_some_and(|expected| expected == name);
             count += 1;
             self.style.write_cell(text, to);
         })?;
@@ -113,10 +113,23 @@ impl Csv {
 }
 
 impl Style {
+    #[inline(always)]
+    fn needs_quotes(&self, text: &[u8]) -> bool {
+        // The compiler makes one comparison of vectors for each of these bytes.
+        let in_lane = |lane: &[u8; 16]| {
+            let special = |byte| (byte == self.delimiter) | (byte == b'"') | (byte == b'\n') | (byte == b'\r');
+            lane.iter().fold(false, |found, &byte| found | special(byte))
+        };
+        match text.last_chunk() {
+            Some(last) => text.as_chunks().0.iter().fold(in_lane(last), |found, lane| found | in_lane(lane)),
+            None => text.iter().fold(false, |found, &byte| found | self.needs_quotes[usize::from(byte)]),
+        }
+    }
+
     /// Writes a delimiter after it.
     #[inline(always)]
     fn write_cell(&self, text: &[u8], to: &mut Vec<u8>) {
-        if text.iter().fold(false, |needs, &byte| needs | self.needs_quotes[usize::from(byte)]) {
+        if self.needs_quotes(text) {
             to.push(b'"');
             for piece in text.split_inclusive(|&byte| byte == b'"') {
                 to.extend_from_slice(piece);
