@@ -8,6 +8,8 @@ use std::time::Duration;
 use chrono::DateTime;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use crate::codec::rfc3339;
+
 /// An instant, in milliseconds since 1970. Arithmetic on it saturates.
 ///
 /// Files hold it as RFC 3339 text, such as `2013-01-01T10:15:00Z`, or outside the years 0 to 9999 as a number.
@@ -31,11 +33,6 @@ impl Timestamp {
     /// The milliseconds since the start of 1970, in UTC.
     pub const fn millis(self) -> i64 {
         self.0
-    }
-
-    fn calendar(self) -> Option<DateTime<chrono::Utc>> {
-        const FOUR_DIGIT_YEARS: std::ops::Range<i64> = -62_167_219_200_000..253_402_300_800_000;
-        DateTime::from_timestamp_millis(self.0).filter(|_| FOUR_DIGIT_YEARS.contains(&self.0))
     }
 }
 
@@ -65,9 +62,8 @@ impl Sub for Timestamp {
 
 impl fmt::Display for Timestamp {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.calendar() {
-            // chrono documents this form as RFC 3339, and it needs no allocation.
-            Some(time) => fmt::Debug::fmt(&time, f),
+        match rfc3339::write(self.0, &mut [0; _]) {
+            Some(text) => f.write_str(text),
             None => fmt::Display::fmt(&self.0, f),
         }
     }
@@ -95,18 +91,20 @@ impl FromStr for Timestamp {
     type Err = ParseTimestampError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let time = DateTime::parse_from_rfc3339(text).map_err(|_| ParseTimestampError(text.to_owned()))?;
-        Ok(Self(time.timestamp_millis()))
+        let in_any_form = || DateTime::parse_from_rfc3339(text).ok().map(|time| time.timestamp_millis());
+        rfc3339::read(text).or_else(in_any_form).map(Self).ok_or_else(|| ParseTimestampError(text.to_owned()))
     }
 }
 
 impl Serialize for Timestamp {
     #[inline]
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match serializer.is_human_readable() && self.calendar().is_some() {
-            true => serializer.collect_str(self),
-            false => serializer.serialize_i64(self.0),
+        if serializer.is_human_readable()
+            && let Some(text) = rfc3339::write(self.0, &mut [0; _])
+        {
+            return serializer.serialize_str(text);
         }
+        serializer.serialize_i64(self.0)
     }
 }
 

@@ -3,6 +3,7 @@
 pub mod flight;
 pub mod key;
 mod probe;
+pub mod rfc3339;
 mod skips;
 pub mod stored;
 pub mod trace;

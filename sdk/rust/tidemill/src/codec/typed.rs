@@ -1,5 +1,6 @@
 //! Reads records from the columns of a typed frame.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use serde::de::value::BorrowedStrDeserializer;
@@ -23,10 +24,10 @@ pub enum Column<'a> {
     List(Ends<'a>, Box<Column<'a>>),
     Map(Ends<'a>, Box<[Column<'a>; 2]>),
     Tuple(Vec<Column<'a>>),
-    /// `complete` if no field has a default, so that the fields can be given by position.
+    /// Giving the fields by place is far quicker than by name. A derived type takes its default for one that is left out.
     Record {
         fields: Vec<Field<'a>>,
-        complete: bool,
+        by_place: Cell<bool>,
     },
 }
 
@@ -34,6 +35,13 @@ pub struct Field<'a> {
     name: &'static str,
     given: Option<&'a [u8]>,
     values: Column<'a>,
+}
+
+impl Field<'_> {
+    #[inline(always)]
+    fn is_given(&self, row: usize) -> bool {
+        self.given.is_none_or(|given| given[row] != 0)
+    }
 }
 
 /// Blobs that were checked for UTF-8 all at once.
@@ -66,7 +74,7 @@ impl<'a> Column<'a> {
             }
             Type::Tuple(members) => Self::Tuple(members.iter().map(|member| Self::new(member, columns)).collect()),
             Type::Record(fields) => Self::Record {
-                complete: fields.iter().all(|field| !field.default),
+                by_place: Cell::new(true),
                 fields: (fields.iter())
                     .map(|field| Field {
                         name: field.name,
@@ -80,7 +88,28 @@ impl<'a> Column<'a> {
 
     #[inline]
     pub fn read<T: DeserializeOwned>(&self, row: usize) -> Result<T, Error> {
-        T::deserialize(At(self, row))
+        loop {
+            match T::deserialize(At(self, row)) {
+                Err(_) if self.go_by_name() => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// For a type that has defaults of its own making. Returns whether that changes anything.
+    #[cold]
+    fn go_by_name(&self) -> bool {
+        let any = |columns: &mut dyn Iterator<Item = &Self>| columns.filter(|it| it.go_by_name()).count() > 0;
+        match self {
+            Self::Optional(_, inner) | Self::List(_, inner) => inner.go_by_name(),
+            Self::Map(_, entries) => entries[1].go_by_name(),
+            Self::Tuple(members) => any(&mut members.iter()),
+            Self::Record { fields, by_place } => {
+                let has_defaults = fields.iter().any(|field| field.given.is_some());
+                any(&mut fields.iter().map(|field| &field.values)) | (has_defaults && by_place.replace(false))
+            }
+            _ => false,
+        }
     }
 }
 
@@ -166,11 +195,16 @@ impl<'de> Deserializer<'de> for At<'de> {
     #[inline]
     fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error> {
         match self {
-            At(Column::Record { fields, complete: true }, row) => visitor.visit_seq(Fields(fields, row)),
+            At(Column::Record { fields, by_place }, row) if by_place.get() => {
+                let mut fields = Fields(fields, row);
+                let value = visitor.visit_seq(&mut fields)?;
+                if fields.0.is_empty() { Ok(value) } else { Err(Error::new("the type does not read all its fields")) }
+            }
             _ => self.deserialize_any(visitor),
         }
     }
 
+    #[inline]
     fn deserialize_enum<V: Visitor<'de>>(
         self,
         name: &'static str,
@@ -234,7 +268,7 @@ impl<'de> SeqAccess<'de> for Fields<'de> {
 
     #[inline(always)]
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
-        let Some(field) = self.0.split_off_first() else { return Ok(None) };
+        let Some(field) = self.0.split_off_first().filter(|field| field.is_given(self.1)) else { return Ok(None) };
         seed.deserialize(At(&field.values, self.1)).map(Some).map_err(|error| error.within(field.name))
     }
 }
@@ -243,7 +277,7 @@ impl<'de> MapAccess<'de> for Fields<'de> {
     type Error = Error;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
-        let absent = self.0.iter().take_while(|field| field.given.is_some_and(|given| given[self.1] == 0)).count();
+        let absent = self.0.iter().take_while(|field| !field.is_given(self.1)).count();
         self.0 = &self.0[absent..];
         self.0.first().map(|field| seed.deserialize(BorrowedStrDeserializer::new(field.name))).transpose()
     }

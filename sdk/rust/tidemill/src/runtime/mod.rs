@@ -56,6 +56,7 @@ thread_local! {
     /// The host may read it at any moment. It is atomic so that the compiler leaves out no store to it.
     static RUNNING: AtomicU32 = const { AtomicU32::new(NO_OPERATOR) };
     static LIVE_BYTES: Cell<usize> = const { Cell::new(0) };
+    static CALLS: Cell<u64> = const { Cell::new(0) };
 }
 
 /// Runs `work` with failures laid at this operator's door.
@@ -70,6 +71,12 @@ pub fn run_as(operator: u32, work: impl FnOnce()) {
 #[inline]
 pub fn live_bytes() -> usize {
     LIVE_BYTES.get()
+}
+
+/// How many times the host has called.
+#[inline]
+pub fn calls() -> u64 {
+    CALLS.get()
 }
 
 /// Fails the task. Allocates nothing.

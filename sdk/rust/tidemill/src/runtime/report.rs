@@ -1,6 +1,6 @@
 //! Buffers what the guest tells the host about timers, state and the call.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use super::frame::{self, BlobsBuffer, FULL_BYTES};
 use super::host;
@@ -39,6 +39,13 @@ struct Report {
 
 thread_local! {
     static REPORT: RefCell<Report> = RefCell::default();
+    static NUMBER: Cell<u32> = const { Cell::new(0) };
+}
+
+/// Of the report that is being filled. It wraps round.
+#[inline]
+pub fn number() -> u32 {
+    NUMBER.get()
 }
 
 pub fn set_batch_records(batch_records: usize) {
@@ -87,6 +94,7 @@ impl Report {
                 [ops, ports, cells, times, &mut keys.ends, &mut keys.bytes, &mut values.ends, &mut values.bytes];
             frame::pack(frame, &mut columns);
             host::report(frame);
+            NUMBER.set(number().wrapping_add(1));
         }
     }
 }

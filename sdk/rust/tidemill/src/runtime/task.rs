@@ -93,6 +93,7 @@ impl Task {
     }
 
     pub fn process(&self, head: u32, frame: &[u8]) {
+        super::CALLS.set(super::calls() + 1);
         let input = Input::of(frame);
         self.surroundings.now.set(input.now());
         for (place, clock) in self.event_clocks.iter().enumerate() {

@@ -1,10 +1,12 @@
 //! Lists and maps for each key. The host keeps them, element by element.
 
+use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 
 use super::Handle;
 use super::pages::{Pages, successor};
+use super::recent::Recent;
 use crate::codec::{key, stored};
 use crate::runtime::host;
 use crate::runtime::report::{self, Entry};
@@ -42,47 +44,62 @@ impl<T: Record> ListState<T> {
 /// handled.
 ///
 /// Entries are in the natural order of their keys' values, whatever `K`'s own `Ord` says. Enums sort by name.
-pub struct MapState<K, V>(Handle, PhantomData<(K, V)>);
+pub struct MapState<K, V>(Handle, RefCell<Recent>, PhantomData<(K, V)>);
 
 impl<K: Key, V: Record> MapState<K, V> {
     pub(super) fn new(handle: Handle) -> Self {
-        Self(handle, PhantomData)
+        Self(handle, RefCell::default(), PhantomData)
     }
 
     #[track_caller]
-    fn fetch(&self, key: &K) -> Option<Vec<u8>> {
-        report::flush();
-        host::get(self.0.cell(), self.0.place, key::to_vec(key), self.0.read_at())
+    fn read<T>(&self, key: &K, read: impl FnOnce(Option<&[u8]>) -> T) -> T {
+        let (cell, key) = (self.0.cell(), key::to_vec(key));
+        let fetch = || host::get(cell, self.0.place, key.clone(), self.0.read_at());
+        self.1.borrow_mut().get((cell, &key), self.0.ttl.is_some(), fetch, read)
     }
 
     /// The value of an entry.
     #[track_caller]
     pub fn get(&self, key: &K) -> Option<V> {
-        self.fetch(key).map(|bytes| stored::decode(&bytes))
+        self.read(key, |bytes| bytes.map(stored::decode))
     }
 
     /// Whether there is such an entry.
     #[track_caller]
     pub fn contains_key(&self, key: &K) -> bool {
-        self.fetch(key).is_some()
+        self.read(key, |bytes| bytes.is_some())
     }
 
     /// Adds or replaces an entry.
     #[track_caller]
     pub fn insert(&mut self, key: &K, value: &V) {
-        let (key, value) = (|bytes: &mut _| key::encode(key, bytes), |bytes: &mut _| stored::encode(value, bytes));
-        report::add_pair(Entry::Put, self.0.place, self.0.cell(), self.0.written_at(), key, value);
+        let (cell, mut bytes) = (self.0.cell(), key::to_vec(key));
+        let key_length = bytes.len();
+        stored::encode(value, &mut bytes);
+        let (key, value) = bytes.split_at(key_length);
+        self.1.get_mut().note_change(cell, key, Some(value));
+        report::add_pair(
+            Entry::Put,
+            self.0.place,
+            cell,
+            self.0.written_at(),
+            |to| to.extend(key),
+            |to| to.extend(value),
+        );
     }
 
     /// Removes an entry, if it is there.
     #[track_caller]
     pub fn remove(&mut self, key: &K) {
-        report::add_pair(Entry::Remove, self.0.place, self.0.cell(), 0, |bytes| key::encode(key, bytes), |_| {});
+        let (cell, key) = (self.0.cell(), key::to_vec(key));
+        self.1.get_mut().note_change(cell, &key, None);
+        report::add_pair(Entry::Remove, self.0.place, cell, 0, |to| to.extend(&key), |_| {});
     }
 
     /// Removes all entries.
     #[track_caller]
     pub fn clear(&mut self) {
+        self.1.get_mut().note_clearing();
         report::add(Entry::Clear, self.0.place, self.0.cell(), 0);
     }
 

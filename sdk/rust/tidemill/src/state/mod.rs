@@ -2,6 +2,7 @@
 
 mod collections;
 mod pages;
+mod recent;
 mod unkeyed;
 mod value;
 

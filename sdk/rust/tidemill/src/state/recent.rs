@@ -1,0 +1,111 @@
+//! The entries of a map that this call has read or written.
+//!
+//! Asking the host costs many times a look here, and as much again if the report must be sent first. So this also
+//! knows when the report holds nothing that could change the answer.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::FixedState;
+
+use crate::runtime::report;
+
+const PLACES: usize = 2048;
+/// For a key and its value together.
+const ROOM: usize = 46;
+
+#[derive(Default)]
+pub(super) struct Recent {
+    /// Empty until the map is used.
+    places: Vec<Place>,
+    /// Only the places of this era hold entries. Cells may be given to other keys between calls.
+    era: u32,
+    call: u64,
+    /// The last report in which a whole map was cleared.
+    cleared_in: Option<u32>,
+}
+
+#[derive(Clone, Copy)]
+struct Place {
+    era: u32,
+    cell: u32,
+    /// The last report with a change to any entry that belongs here.
+    changed_in: u32,
+    key_length: u8,
+    /// `None` if the entry is absent.
+    value_length: Option<u8>,
+    bytes: [u8; ROOM],
+}
+
+const VACANT: Place =
+    Place { era: 0, cell: 0, changed_in: u32::MAX, key_length: 0, value_length: None, bytes: [0; ROOM] };
+
+impl Recent {
+    /// Gives the entry's value to `read`. `fetch` asks the host, and what it says is kept unless it may expire.
+    #[inline]
+    pub(super) fn get<T>(
+        &mut self,
+        (cell, key): (u32, &[u8]),
+        may_expire: bool,
+        fetch: impl FnOnce() -> Option<Vec<u8>>,
+        read: impl FnOnce(Option<&[u8]>) -> T,
+    ) -> T {
+        let index = self.index(cell, key);
+        let place = &mut self.places[index];
+        let (held, value) = place.bytes.split_at(place.key_length.into());
+        if !may_expire && place.era == self.era && place.cell == cell && held == key {
+            return read(place.value_length.map(|length| &value[..length.into()]));
+        }
+        if place.changed_in == report::number() || self.cleared_in == Some(report::number()) {
+            report::flush();
+        }
+        let value = fetch();
+        place.hold(self.era, cell, key, value.as_deref());
+        read(value.as_deref())
+    }
+
+    /// Comes before the change is added to the report.
+    #[inline]
+    pub(super) fn note_change(&mut self, cell: u32, key: &[u8], value: Option<&[u8]>) {
+        let index = self.index(cell, key);
+        self.places[index].hold(self.era, cell, key, value);
+        self.places[index].changed_in = report::number();
+    }
+
+    /// Comes before the clearing is added to the report.
+    pub(super) fn note_clearing(&mut self) {
+        self.cleared_in = Some(report::number());
+        self.forget();
+    }
+
+    #[inline]
+    fn index(&mut self, cell: u32, key: &[u8]) -> usize {
+        if self.places.is_empty() || self.call != crate::runtime::calls() {
+            self.call = crate::runtime::calls();
+            self.places.resize(PLACES, VACANT);
+            self.forget();
+        }
+        FixedState::with_seed(cell.into()).hash_one(key) as usize % PLACES
+    }
+
+    fn forget(&mut self) {
+        self.era = self.era.checked_add(1).unwrap_or_else(|| {
+            self.places.iter_mut().for_each(|place| place.era = VACANT.era);
+            VACANT.era + 1
+        });
+    }
+}
+
+impl Place {
+    #[inline]
+    fn hold(&mut self, era: u32, cell: u32, key: &[u8], value: Option<&[u8]>) {
+        let length = key.len() + value.map_or(0, <[u8]>::len);
+        if length > ROOM {
+            self.era = VACANT.era;
+            return;
+        }
+        (self.era, self.cell, self.key_length) = (era, cell, key.len() as u8);
+        self.value_length = value.map(|value| value.len() as u8);
+        self.bytes[..key.len()].copy_from_slice(key);
+        self.bytes[key.len()..length].copy_from_slice(value.unwrap_or_default());
+    }
+}
