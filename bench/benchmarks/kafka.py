@@ -18,8 +18,9 @@ from harness.session import Session
 RECORDS = 5_000_000
 PARTITIONS = 4
 RATE = 10_000
-WARM_UP_SECONDS = 3
-SECONDS = 5
+# The load generator is a JVM too, and its own warming up would otherwise make the slowest percent.
+WARM_UP_SECONDS = 12
+SECONDS = 15
 PATIENCE_SECONDS = 600
 
 
