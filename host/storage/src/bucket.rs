@@ -12,7 +12,7 @@ use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt};
 use tidemill_grants::Grants;
 use tokio::runtime::Handle;
 
-use crate::Listed;
+use crate::{Fence, Listed};
 
 #[derive(Clone)]
 pub struct Bucket {
@@ -20,6 +20,7 @@ pub struct Bucket {
     pub name: Arc<str>,
     pub runtime: Handle,
     pub grants: Arc<Grants>,
+    pub fence: Fence,
 }
 
 /// The client's own form would show its credentials.
@@ -81,6 +82,7 @@ impl Bucket {
     /// Nothing is sent unless `key` has been granted.
     fn ask<T>(&self, key: &Path, request: impl Future<Output = object_store::Result<T>>) -> io::Result<T> {
         self.grants.check_location(&self.location(key)).map_err(io::Error::other)?;
+        self.fence.check()?;
         self.runtime.block_on(request).map_err(|error| match error {
             object_store::Error::NotFound { source, .. } => io::Error::new(ErrorKind::NotFound, source),
             object_store::Error::Generic { source, .. } => io::Error::other(source),

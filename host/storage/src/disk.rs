@@ -13,10 +13,13 @@ use cap_std::fs::{Dir, Metadata, MetadataExt, OpenOptions, OpenOptionsExt};
 use rustix::fs::OFlags;
 use tidemill_grants::{Denied, Grants};
 
+use crate::Fence;
+
 /// What was not granted gives an error that holds a [`Denied`].
 #[derive(Clone, Debug)]
 pub struct Disk {
     grants: Arc<Grants>,
+    fence: Fence,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -37,8 +40,8 @@ pub enum FileKind {
 }
 
 impl Disk {
-    pub(crate) fn new(grants: Arc<Grants>) -> Self {
-        Self { grants }
+    pub(crate) fn new(grants: Arc<Grants>, fence: Fence) -> Self {
+        Self { grants, fence }
     }
 
     pub(crate) fn is_limited(&self) -> bool {
@@ -115,7 +118,7 @@ impl Disk {
     /// A folder may be granted before it exists.
     fn make_root(&self, path: &Path) -> io::Result<()> {
         match self.grants.root_of(path).map_err(denial)? {
-            Some(root) if !root.exists() => Self::new(Arc::new(Grants::all())).make_durably(root),
+            Some(root) if !root.exists() => Self::new(Arc::new(Grants::all()), self.fence.clone()).make_durably(root),
             _ => Ok(()),
         }
     }
@@ -151,6 +154,7 @@ impl Disk {
         anywhere: impl FnOnce(&'a Path) -> io::Result<T>,
         beneath: impl FnOnce(&Dir, &Path) -> io::Result<T>,
     ) -> io::Result<T> {
+        self.fence.check()?;
         let Some(root) = self.grants.root_of(path).map_err(denial)? else { return anywhere(path) };
         let rest = path.strip_prefix(root).map_err(io::Error::other)?;
         let rest = if rest.as_os_str().is_empty() { Path::new(".") } else { rest };

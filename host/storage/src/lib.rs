@@ -2,6 +2,7 @@
 
 mod bucket;
 mod disk;
+mod fence;
 mod folder;
 mod local;
 mod upload;
@@ -19,6 +20,7 @@ use tokio::runtime::Handle;
 
 use bucket::Bucket;
 pub use disk::{Disk, Facts, FileKind};
+pub use fence::Fence;
 use folder::Store;
 pub use folder::{Folder, Listed};
 pub use upload::Upload;
@@ -70,17 +72,29 @@ pub struct Storage {
     buckets: Arc<Mutex<HashMap<String, Arc<AmazonS3>>>>,
     runtime: Handle,
     grants: Arc<Grants>,
+    fence: Fence,
 }
 
 impl Storage {
     /// `runtime` needs a thread of its own, with I/O and timers enabled.
     pub fn new(s3: S3Options, runtime: Handle) -> Self {
-        Self { s3: Arc::new(s3), buckets: Arc::default(), runtime, grants: Arc::new(Grants::all()) }
+        Self {
+            s3: Arc::new(s3),
+            buckets: Arc::default(),
+            runtime,
+            grants: Arc::new(Grants::all()),
+            fence: Fence::default(),
+        }
     }
 
     /// The same storage, as a job with these grants sees it.
     pub fn restricted(&self, grants: Arc<Grants>) -> Self {
         Self { grants, ..self.clone() }
+    }
+
+    /// The same storage, in which every call fails once the fence has closed.
+    pub fn fenced(&self, fence: Fence) -> Self {
+        Self { fence, ..self.clone() }
     }
 
     pub fn grants(&self) -> &Arc<Grants> {
@@ -93,7 +107,7 @@ impl Storage {
 
     /// This machine's files.
     pub fn disk(&self) -> Disk {
-        Disk::new(self.grants.clone())
+        Disk::new(self.grants.clone(), self.fence.clone())
     }
 
     /// `location` is a path, `file://PATH` or `s3://BUCKET/PREFIX`. It need not exist.
@@ -101,7 +115,8 @@ impl Storage {
         let invalid = |cause: &dyn ToString| Error::failed("use", location, cause.to_string());
         if let Some((name, prefix)) = split_s3(location) {
             let (client, name) = (self.bucket_of(location)?, name.into());
-            let bucket = Bucket { client, name, runtime: self.runtime.clone(), grants: self.grants.clone() };
+            let (grants, fence) = (self.grants.clone(), self.fence.clone());
+            let bucket = Bucket { client, name, runtime: self.runtime.clone(), grants, fence };
             return Ok(Folder::new(Store::Bucket(bucket), Path::parse(prefix).map_err(|error| invalid(&error))?));
         }
         let local = location.strip_prefix("file://").or_else(|| location.strip_prefix("file:")).unwrap_or(location);
@@ -123,6 +138,7 @@ impl Storage {
         let name = split_s3(location).map(|(name, _)| name).filter(|name| !name.is_empty());
         let name = name.ok_or_else(|| Error::failed("use", location, "it names no bucket. Give s3://BUCKET/..."))?;
         self.grants.check_location(location)?;
+        self.fence.check().map_err(|error| Error::failed("use", location, error))?;
         let mut buckets = self.buckets.lock();
         if let Some(bucket) = buckets.get(name) {
             return Ok(bucket.clone());
