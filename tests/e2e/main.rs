@@ -26,6 +26,7 @@ mod lookups;
 mod metrics;
 mod minio;
 mod model;
+mod nexmark;
 mod parsers;
 mod plans;
 mod postgres;

@@ -81,7 +81,7 @@ impl Source for Generator {
 
     fn next(&mut self, numbers: &mut Self::Split) -> Next<Event> {
         let Some(number) = numbers.next() else { return Next::End };
-        if numbers.start % ROUND == 0 {
+        if numbers.start.is_multiple_of(ROUND) {
             numbers.start += u64::from(FILES - 1) * ROUND;
         }
         let text = self.text.get_or_insert_with(|| Text::new(&mut Random(self.seed)));
@@ -178,9 +178,12 @@ impl Text {
         for number in 0..HOT_CHANNELS.len() + OTHER_CHANNELS {
             let path = [(); 3].map(|()| text.letters(3..5, random)).join("/");
             let url = format!("https://www.example.com/{path}/item.htm?query=1");
-            text.channels.push(match number.checked_sub(HOT_CHANNELS.len()) {
-                None => (HOT_CHANNELS[number].to_owned(), url),
-                Some(other) => (format!("channel-{other}"), format!("{url}&channel_id={}", random.below(1 << 31))),
+            text.channels.push(match HOT_CHANNELS.get(number) {
+                Some(&hot) => (hot.to_owned(), url),
+                None => {
+                    let channel = format!("channel-{}", number - HOT_CHANNELS.len());
+                    (channel, format!("{url}&channel_id={}", random.below(1 << 31)))
+                }
             });
         }
         text

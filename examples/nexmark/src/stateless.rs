@@ -32,6 +32,6 @@ pub fn selection(folders: &Folders) {
     }
 
     folders.write(folders.read().filter_map(|Row { kind, auction, price }| {
-        (kind == Kind::Bid && auction % 123 == 0).then_some((auction, price))
+        (kind == Kind::Bid && auction.is_multiple_of(123)).then_some((auction, price))
     }));
 }
