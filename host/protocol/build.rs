@@ -13,7 +13,13 @@ fn main() {
         .input_type("bytes::Bytes")
         .output_type("bytes::Bytes")
         .codec_path("crate::rpc::codec::Codec");
-    let service = Service::builder().name("JobManager").package("tidemill").method(join.build()).method(fetch.build());
+    let forward = method("forward", "Forward")
+        .client_streaming()
+        .input_type("bytes::Bytes")
+        .output_type("bytes::Bytes")
+        .codec_path("crate::rpc::codec::Codec");
+    let service = Service::builder().name("JobManager").package("tidemill");
+    let service = [join, fetch, forward].into_iter().fold(service, |service, method| service.method(method.build()));
     Builder::new().build_transport(false).compile(&[service.build()]);
     println!("cargo::rerun-if-changed=build.rs");
 }

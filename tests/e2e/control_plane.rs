@@ -106,7 +106,9 @@ impl ControlPlane {
     fn start() -> Option<Self> {
         let (etcd, folder, port) = (Etcd::start()?, tempfile::tempdir().unwrap(), free_port());
         let (dir, url) = (folder.path(), format!("https://127.0.0.1:{port}"));
-        fs::write(dir.join("accounts.key"), rcgen::KeyPair::generate().unwrap().serialize_pem()).unwrap();
+        let accounts = rcgen::KeyPair::generate().unwrap();
+        fs::write(dir.join("accounts.key"), accounts.serialize_pem()).unwrap();
+        fs::write(dir.join("accounts.pem"), accounts.public_key_pem()).unwrap();
         fs::write(dir.join("tokens.csv"), format!("{ADMIN_TOKEN},admin,1,system:masters\n")).unwrap();
         let start = |name: &str, options: &str| {
             let mut command = Command::new(etcd.programs.join(name));
@@ -116,7 +118,7 @@ impl ControlPlane {
             "--etcd-servers http://{} --bind-address 127.0.0.1 --secure-port {port} --advertise-address 127.0.0.1 \
              --endpoint-reconciler-type none --cert-dir certs --token-auth-file tokens.csv --authorization-mode RBAC \
              --service-cluster-ip-range 10.0.0.0/24 --service-account-issuer {url} \
-             --service-account-key-file accounts.key --service-account-signing-key-file accounts.key",
+             --service-account-key-file accounts.pem --service-account-signing-key-file accounts.key",
             etcd.address
         );
         let mut api = start("kube-apiserver", &options);

@@ -18,6 +18,7 @@ mod examples;
 mod faults;
 mod files;
 mod formats;
+mod ha;
 mod hostile;
 mod isolation;
 mod kafka;

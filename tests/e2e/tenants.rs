@@ -1,7 +1,7 @@
 //! Clusters that several tenants share.
 
 mod grants;
-mod links;
+pub mod links;
 mod metrics;
 mod quotas;
 mod records;

@@ -80,7 +80,7 @@ impl Builder {
     }
 
     /// Jobs run on the cluster whose REST API is at `HOST`, `HOST:PORT` or a URL. Their paths are the cluster's.
-    /// Nothing is sent until the client is used.
+    /// Those of several JobManagers are separated by commas. Nothing is sent until the client is used.
     pub fn connect(self, address: &str) -> Result<Client> {
         // Only the cluster can check a job's keys, since it has their defaults.
         let is_for_jobs = |(key, _): &(String, String)| tidemill_config::scope(key).is_ok_and(|it| it == Scope::Job);

@@ -180,7 +180,7 @@ impl Embedded {
         let (config, sandbox, storage) =
             (self.config.clone(), self.sandbox.clone(), self.config.storage(&self.runtime));
         let options = Options { mode: Mode::Embedded, config, sandbox, storage, console: self.hooks.console.clone() };
-        JobManager::open(options).map_err(Error::of_manager)
+        JobManager::open(options, None).map_err(Error::of_manager)
     }
 
     fn load(&self, Run { package, args, settings, is_attached }: Run) -> Result<Submit> {

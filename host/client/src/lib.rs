@@ -28,6 +28,7 @@ mod plan;
 mod progress;
 mod remote;
 mod run;
+mod servers;
 
 use std::sync::Arc;
 

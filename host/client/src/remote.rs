@@ -1,30 +1,26 @@
 //! Speaks to a JobManager's REST API.
 
-use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use reqwest::header::{AUTHORIZATION, HeaderValue};
+use reqwest::Method;
 use reqwest::multipart::{Form, Part};
-use reqwest::{Certificate, Method, RequestBuilder, Url, redirect};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
-use tidemill_config::{Config, DEFAULT_REST_PORT, Settings};
+use tidemill_config::{Config, Settings};
 use tidemill_protocol::JobId;
 
 use crate::job::Place;
+use crate::servers::Servers;
 use crate::{Error, ErrorKind, Job, Plan, Result, Run, Submitted, Summary, Upgraded};
 
-const CONNECT_TIME: Duration = Duration::from_secs(15);
 /// How long the server may hold back an answer until it has news.
 const LONG_POLL: Duration = Duration::from_secs(20);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
 pub struct Remote {
-    /// Without a slash at its end.
-    base: String,
-    http: reqwest::Client,
+    servers: Servers,
     timeout: Duration,
     /// For the jobs that it submits.
     defaults: Settings,
@@ -56,14 +52,7 @@ struct Triggered {
 
 impl Remote {
     pub fn new(address: &str, config: &Config, defaults: Settings) -> Result<Self> {
-        let tls = &config.security.rest;
-        let scheme = if tls.is_enabled || tls.ca.is_some() { "https" } else { "http" };
-        let with_port = tidemill_taskmanager::with_port(address, config.rest_port.unwrap_or(DEFAULT_REST_PORT));
-        let url = if address.contains("://") { address.into() } else { format!("{scheme}://{with_port}") };
-        let url = Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let url = url.ok_or_else(|| Error::invalid(format!("the address {address:?} is not HOST:PORT")))?;
-        let (base, http) = (url.as_str().trim_end_matches('/').into(), http_client(&url, config)?);
-        Ok(Self { base, http, timeout: config.client_timeout, defaults })
+        Ok(Self { servers: Servers::new(address, config)?, timeout: config.client_timeout, defaults })
     }
 
     pub async fn submit(self: &Arc<Self>, run: Run) -> Result<Submitted> {
@@ -112,11 +101,11 @@ impl Remote {
         let form = Form::new().part("jarfile", Part::bytes(package.component).file_name(package.name + ".wasm"));
         // Spawned, so that a future that is dropped leaves no upload behind.
         let steps = tokio::spawn(async move {
-            let upload = remote.request(Method::POST, "/jars/upload").multipart(form);
-            let Uploaded { filename } = remote.send(upload).await?;
+            let Uploaded { filename } =
+                remote.servers.send(Method::POST, "/jars/upload", |it| it.multipart(form)).await?;
             let jar = filename.rsplit('/').next().unwrap_or_default();
             let (path, body) = request(jar, body);
-            let answer = remote.send(remote.request(Method::POST, &path).json(&body)).await;
+            let answer = remote.servers.send(Method::POST, &path, |it| it.json(&body)).await;
             // An upload that stays takes room, but is no reason to hide that the jobs have started.
             _ = remote.order(Method::DELETE, &format!("/jars/{jar}")).await;
             answer
@@ -147,7 +136,7 @@ impl Remote {
     }
 
     pub async fn post<T: DeserializeOwned>(&self, path: &str, body: Value) -> Result<T> {
-        self.send(self.request(Method::POST, path).json(&body).timeout(self.timeout)).await
+        self.servers.send(Method::POST, path, |it| it.json(&body).timeout(self.timeout)).await
     }
 
     async fn result(&self, results: &str, Triggered { id }: Triggered) -> Result<OperationResult> {
@@ -169,11 +158,11 @@ impl Remote {
     }
 
     pub async fn get_with<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> Result<T> {
-        self.send(self.request(Method::GET, path).query(query).timeout(self.timeout)).await
+        self.servers.send(Method::GET, path, |it| it.query(query).timeout(self.timeout)).await
     }
 
     pub async fn order(&self, method: Method, path: &str) -> Result<()> {
-        self.send::<IgnoredAny>(self.request(method, path).timeout(self.timeout)).await.map(drop)
+        self.servers.send(method, path, |it| it.timeout(self.timeout)).await.map(|IgnoredAny| ())
     }
 
     /// Waits for news of a job, and for a JobManager that has gone to come back.
@@ -197,57 +186,7 @@ impl Remote {
     }
 
     async fn long_poll<T: DeserializeOwned>(&self, path: &str, query: &[(&str, &str)]) -> Result<T> {
-        let request = self.request(Method::GET, path).query(query).query(&[("wait", LONG_POLL.as_millis() as u64)]);
-        self.send(request.timeout(LONG_POLL.saturating_add(self.timeout))).await
+        let (wait, limit) = ([("wait", LONG_POLL.as_millis() as u64)], LONG_POLL.saturating_add(self.timeout));
+        self.servers.send(Method::GET, path, |it| it.query(query).query(&wait).timeout(limit)).await
     }
-
-    fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("{}{path}", self.base))
-    }
-
-    async fn send<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
-        #[derive(Deserialize)]
-        struct Refusal {
-            errors: Vec<String>,
-        }
-        let unreachable = |error: reqwest::Error| {
-            let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |it| it.source());
-            let (base, cause) = (&self.base, causes.last().unwrap_or(&error));
-            let hint = "Is a cluster running there, or a job with that rest.port?";
-            Error::new(ErrorKind::Unreachable, format!("no answer from {base}: {cause}. {hint}"))
-        };
-        let response = request.send().await.map_err(unreachable)?;
-        let (status, body) = (response.status(), response.bytes().await.map_err(unreachable)?);
-        let stranger = || format!("{} answers with {status}, but not as a Tidemill JobManager does", self.base);
-        if status.is_success() {
-            return serde_json::from_slice(&body).map_err(|_| Error::invalid(stranger()));
-        }
-        let sentence = serde_json::from_slice(&body).map_or_else(|_| stranger(), |it: Refusal| it.errors.join(" "));
-        Err(Error::with_status(status.as_u16(), sentence))
-    }
-}
-
-fn http_client(url: &Url, config: &Config) -> Result<reqwest::Client> {
-    let mut builder = reqwest::Client::builder().connect_timeout(CONNECT_TIME).redirect(redirect::Policy::none());
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    if host == "localhost" || host.parse::<IpAddr>().is_ok_and(|it| it.is_loopback()) {
-        builder = builder.no_proxy();
-    }
-    if let Some(token) = &config.rest_token {
-        let header = HeaderValue::from_str(&format!("Bearer {}", token.trim()));
-        let mut header = header.map_err(|_| Error::invalid("rest.token holds a character that no token has"))?;
-        header.set_sensitive(true);
-        builder = builder.default_headers([(AUTHORIZATION, header)].into_iter().collect());
-    }
-    if let Some(ca) = &config.security.rest.ca {
-        let unusable =
-            |cause: String| Error::invalid(format!("cannot use security.ssl.rest.ca {}: {cause}", ca.display()));
-        let pem = std::fs::read(ca).map_err(|error| unusable(error.to_string()))?;
-        builder =
-            builder.tls_certs_only(Certificate::from_pem_bundle(&pem).map_err(|error| unusable(error.to_string()))?);
-    } else if url.scheme() == "http" {
-        // Loading the system's certificates takes longer than a submission.
-        builder = builder.tls_certs_only([]);
-    }
-    builder.build().map_err(Error::internal)
 }

@@ -1,5 +1,6 @@
 //! The configuration keys, and where their values come from.
 
+mod availability;
 mod keys;
 mod provider;
 mod recovery;
@@ -17,6 +18,7 @@ use tidemill_state::BackendKind;
 use tidemill_storage::{S3Options, Storage};
 use tokio::runtime::Handle;
 
+pub use availability::{AvailabilityOptions, Election, EtcdOptions};
 use keys::Key;
 pub use keys::Scope;
 pub use provider::{KubernetesOptions, PodOptions, ProviderKind, ProviderOptions};
@@ -26,7 +28,8 @@ pub use sources::{read, variable};
 pub use values::size;
 
 /// The keys whose values are never shown.
-pub const SECRETS: &[&str] = &["s3.access-key", "s3.secret-key", "rest.token", "security.internal.secret"];
+pub const SECRETS: &[&str] =
+    &["s3.access-key", "s3.secret-key", "rest.token", "security.internal.secret", "high-availability.etcd.password"];
 pub const DEFAULT_REST_PORT: u16 = 8081;
 
 /// Keys and their values, as written.
@@ -60,11 +63,12 @@ pub struct Config {
     fixed_delay: Duration,
     backoff: Backoff,
 
-    pub rpc_addresses: Vec<String>,
+    rpc_addresses: Vec<String>,
     pub rpc_port: u16,
     pub rpc_bind_host: String,
     pub data_dir: Option<PathBuf>,
     pub remembered_jobs: u32,
+    pub availability: AvailabilityOptions,
     pub rest_address: Option<String>,
     pub rest_bind_address: String,
     pub rest_port: Option<u16>,

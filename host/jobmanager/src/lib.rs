@@ -17,7 +17,7 @@ mod shell;
 mod supply;
 mod tenancy;
 
-pub use data::{Code, Packages, Upload};
+pub use data::{Code, Packages, Upload, last_epoch};
 pub use dispatcher::{JobManager, Mode, Options, Submit, Submitted};
 pub use error::Error;
 pub use job::{JobHandle, LogPage, Rescale, Upgrade, Upgraded};

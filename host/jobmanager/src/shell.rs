@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tidemill_protocol::{Heartbeats, JobId, LinkToTaskManager, LogStream, ToJobManager, ToTaskManager};
+use tidemill_storage::Fence;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, WeakUnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
@@ -47,6 +48,7 @@ pub struct Watcher {
 
 struct Shell {
     machine: Machine,
+    fence: Fence,
     commands: WeakUnboundedSender<Command>,
     links: HashMap<TaskManagerId, UnboundedSender<ToTaskManager>>,
     connections: u64,
@@ -58,10 +60,11 @@ struct Shell {
     provider: Option<UnboundedSender<Order>>,
 }
 
-pub fn start(heartbeats: Heartbeats, runtime: &Handle) -> UnboundedSender<Command> {
+pub fn start(heartbeats: Heartbeats, fence: Fence, runtime: &Handle) -> UnboundedSender<Command> {
     let (commands, inbox) = unbounded_channel();
     let shell = Shell {
         machine: Machine::new(heartbeats, Clock { started: Instant::now(), started_millis: now_millis() }),
+        fence,
         commands: commands.downgrade(),
         links: HashMap::new(),
         connections: 0,
@@ -81,7 +84,7 @@ impl Shell {
         let mut timer = pin!(tokio::time::sleep_until(self.machine.deadline().into()));
         loop {
             tokio::select! {
-                command = inbox.recv() => match command {
+                command = inbox.recv() => match command.filter(|_| self.fence.check().is_ok()) {
                     None | Some(Command::Stop) => return,
                     Some(Command::Connect(link)) => self.connect(link),
                     Some(Command::Submit(submission, watcher)) => {
@@ -107,7 +110,10 @@ impl Shell {
                         (self.dismissal, self.provider) = (Some(gone), None);
                     }
                 },
-                () = &mut timer => self.handle(Event::Deadline),
+                () = &mut timer => match self.fence.check() {
+                    Ok(()) => self.handle(Event::Deadline),
+                    Err(_) => return,
+                },
             }
             self.dismissal.take_if(|_| self.links.is_empty());
             let deadline = self.machine.deadline().into();

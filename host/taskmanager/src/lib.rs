@@ -6,6 +6,7 @@ mod membership;
 mod outbox;
 mod packages;
 mod reports;
+mod search;
 mod session;
 mod slots;
 #[cfg(test)]
@@ -25,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use census::{Census, JobUse};
 pub use membership::with_port;
+pub use search::Lookup;
 pub use session::Ending;
 
 /// A slot's budget, unless the memory of all of them is given.

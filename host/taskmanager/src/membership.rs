@@ -3,26 +3,72 @@
 use std::net::Ipv6Addr;
 use std::time::Duration;
 
-use tidemill_protocol::rpc::{self, DialError, Fetch};
+use tidemill_protocol::rpc::{DialError, Fetch, Joined};
 use tidemill_protocol::security::Security;
-use tidemill_protocol::{LinkToJobManager, LinkToTaskManager, in_memory};
+use tidemill_protocol::{LinkToTaskManager, ToTaskManager, in_memory};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 
+use crate::search::{Lookup, Place, Search};
 use crate::{Ending, TaskManager};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(10);
-const LONGEST_PAUSE: Duration = Duration::from_millis(500);
-/// A JobManager that is frozen takes the connection and says nothing, and the next address deserves a turn.
-const ANSWER_TIME: Duration = Duration::from_secs(3);
+const PAUSE: Duration = Duration::from_millis(500);
+/// A leader that misses so many heartbeats may have been replaced.
+const SUSPICIOUS_SILENCE: u32 = 5;
 
 impl TaskManager {
     /// Serves the cluster until it has drained or is dismissed. Fails only if a JobManager refuses it for good.
-    pub async fn join(&self, security: &Security) -> Result<(), DialError> {
+    pub async fn join(&self, security: &Security, election: Option<Lookup>) -> Result<(), DialError> {
+        let config = &self.options.config;
+        let addresses = config.job_manager_addresses().iter().map(|it| Place::Address(with_port(it, config.rpc_port)));
+        let search = Search { places: addresses.chain(election.map(Place::Election)).collect(), security };
+        let (mut successor, mut highest) = (None, 0);
         loop {
-            let Some(found) = self.draining.run_until_cancelled(self.find(security)).await else { return Ok(()) };
-            let (link, packages) = found?;
-            match self.serve(link, packages).await {
+            let found = match successor.take() {
+                Some(successor) => Some(Ok(successor)),
+                None => self.draining.run_until_cancelled(search.find(&|epoch| check_epoch(epoch, highest))).await,
+            };
+            let Some(Joined { address, epoch, mut link, packages }) = found.transpose()? else { return Ok(()) };
+            tracing::info!("joined the JobManager at {address}");
+            highest = highest.max(epoch);
+            let ending = if epoch == 0 {
+                self.serve(link, packages).await
+            } else {
+                let (to_session, incoming) = unbounded_channel();
+                let from_leader = std::mem::replace(&mut link.incoming, incoming);
+                let relay = self.relay(from_leader, to_session, &search, epoch);
+                let ending;
+                (ending, successor) = tokio::join!(self.serve(link, packages), relay);
+                ending
+            };
+            match ending {
+                Ending::Lost(_) if successor.is_some() => {
+                    tracing::warn!("lost the JobManager, and cancelled its tasks: another leads now");
+                }
                 Ending::Lost(reason) => tracing::warn!("lost the JobManager, and cancelled its tasks: {reason}"),
                 Ending::Drained | Ending::Dismissed => return Ok(()),
+            }
+        }
+    }
+
+    /// Passes on a leader's messages, and looks for a later leader whenever they pause. Finding one breaks the link,
+    /// long before `heartbeat.timeout` would.
+    async fn relay(
+        &self,
+        mut from: UnboundedReceiver<ToTaskManager>,
+        to: UnboundedSender<ToTaskManager>,
+        search: &Search<'_>,
+        epoch: u64,
+    ) -> Option<Joined> {
+        let is_later = |other: u64| (other > epoch).then_some(()).ok_or_else(|| "no other leads yet".to_owned());
+        loop {
+            let successor = async {
+                tokio::time::sleep(self.options.config.heartbeats.interval.saturating_mul(SUSPICIOUS_SILENCE)).await;
+                search.find(&is_later).await
+            };
+            tokio::select! {
+                message = from.recv() => to.send(message?).ok()?,
+                Ok(successor) = successor => return Some(successor),
+                () = to.closed() => return None,
             }
         }
     }
@@ -34,30 +80,20 @@ impl TaskManager {
             connect(theirs);
             let Ending::Lost(reason) = self.serve(ours, packages.clone()).await else { return };
             tracing::warn!("lost the JobManager, and cancelled its tasks: {reason}");
-            tokio::time::sleep(LONGEST_PAUSE).await;
+            tokio::time::sleep(PAUSE).await;
         }
     }
+}
 
-    async fn find(&self, security: &Security) -> Result<(LinkToJobManager, Fetch), DialError> {
-        let config = &self.options.config;
-        let addresses: Vec<_> = config.rpc_addresses.iter().map(|it| with_port(it, config.rpc_port)).collect();
-        let (mut pause, mut complaints) = (FIRST_PAUSE, vec![String::new(); addresses.len()]);
-        loop {
-            for (address, complaint) in addresses.iter().zip(&mut complaints) {
-                let cause = match tokio::time::timeout(ANSWER_TIME, rpc::dial(address, security)).await {
-                    Ok(Err(DialError::Unreachable(cause))) => cause,
-                    Ok(answer) => return answer.inspect(|_| tracing::info!("joined the JobManager at {address}")),
-                    Err(_) => "it does not answer".into(),
-                };
-                if cause != *complaint {
-                    tracing::warn!("waiting for a JobManager at {address} (jobmanager.rpc.address): {cause}");
-                    *complaint = cause;
-                }
-            }
-            tokio::time::sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 3 / 2);
-        }
+/// A JobManager without high availability has epoch 0, and nobody to be confused with.
+fn check_epoch(epoch: u64, highest: u64) -> Result<(), String> {
+    if (1..highest).contains(&epoch) {
+        return Err(format!(
+            "it leads in epoch {epoch}, and this TaskManager has served epoch {highest}. If the cluster was set up anew, \
+             start the TaskManager again"
+        ));
     }
+    Ok(())
 }
 
 /// `HOST:PORT`, with the port that the address has if it has one.

@@ -4,7 +4,7 @@
 
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -126,7 +126,7 @@ pub struct Cluster {
     verb: String,
     settings: String,
     client: Client,
-    folder: TempDir,
+    folder: Arc<TempDir>,
 }
 
 impl Cluster {
@@ -145,8 +145,18 @@ impl Cluster {
         let folder = tempfile::tempdir_in(std::env::temp_dir().canonicalize().unwrap()).unwrap();
         let (dir, root) = (folder.path().to_str().unwrap(), root().display());
         let settings = format!("sandbox.paths={dir},{root} io.tmp.dirs={dir}/tmp {}", settings.replace("{dir}", dir));
+        Self::launch_in(Arc::new(folder), verb, settings, finish)
+    }
+
+    /// Another JobManager with the same command and folder, and these settings on top of the same.
+    pub fn beside(&self, settings: &str, finish: impl FnOnce(&mut Command, &str)) -> Self {
+        let settings = format!("{} {settings}", self.settings);
+        Self { token: self.token.clone(), ..Self::launch_in(self.folder.clone(), &self.verb, settings, finish) }
+    }
+
+    fn launch_in(folder: Arc<TempDir>, verb: &str, settings: String, finish: impl FnOnce(&mut Command, &str)) -> Self {
         let mut command = configured(verb, &format!("rest.port=0 jobmanager.rpc.port=0 {settings}"));
-        finish(&mut command, dir);
+        finish(&mut command, folder.path().to_str().unwrap());
         let mut server = Server::start(verb, &mut command);
         let (rest, rpc) = (server.says("REST: http://"), server.says("RPC: "));
         let client = Client::builder().no_proxy().timeout(PATIENCE).pool_max_idle_per_host(0).build().unwrap();
@@ -201,11 +211,15 @@ impl Cluster {
 
     /// The status, and the body, which is a string unless it is JSON.
     pub fn send(&self, request: RequestBuilder) -> (u16, Value) {
+        self.try_to_send(request).unwrap()
+    }
+
+    pub fn try_to_send(&self, request: RequestBuilder) -> reqwest::Result<(u16, Value)> {
         static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
         RUNTIME.block_on(async {
-            let response = request.send().await.unwrap();
-            let (status, text) = (response.status().as_u16(), response.text().await.unwrap());
-            (status, serde_json::from_str(&text).unwrap_or(Value::String(text)))
+            let response = request.send().await?;
+            let (status, text) = (response.status().as_u16(), response.text().await?);
+            Ok((status, serde_json::from_str(&text).unwrap_or(Value::String(text))))
         })
     }
 

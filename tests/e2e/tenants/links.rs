@@ -13,7 +13,7 @@ use crate::cluster::harness::{Server, configured};
 const SECRET: &str = "4f1c9a7be03d48a6b52e97c1d0f3a865";
 
 /// Writes `NAME-ca.pem`, and a certificate for 127.0.0.1 in `NAME.pem` and `NAME.key`.
-fn certify(dir: &Path, name: &str) {
+pub fn certify(dir: &Path, name: &str) {
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.distinguished_name.push(DnType::CommonName, name);

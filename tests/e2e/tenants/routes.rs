@@ -26,6 +26,10 @@ fn no_route_serves_a_stranger_or_shows_another_tenants() {
 
     let (document, mut walked) = (cluster.get("/openapi.json"), 0);
     for (template, item) in document["paths"].as_object().unwrap() {
+        if ["/healthz", "/readyz"].contains(&template.as_str()) {
+            assert_eq!(cluster.send(cluster.anonymous_request(Method::GET, template)), (200, json!({"leader": true})));
+            continue;
+        }
         let template = common.iter().fold(template.clone(), |path, (name, id)| path.replace(name, id));
         let real = hers.iter().fold(template.clone(), |path, (name, id)| path.replace(name, id));
         let made_up = hers.iter().fold(template.clone(), |path, (name, _)| path.replace(name, &nobodys));

@@ -9,7 +9,7 @@ use super::{ConfigArgs, JobArgs, parallelism};
 
 #[derive(Args)]
 pub struct Cluster {
-    /// The cluster's REST API [default: rest.address, or else localhost:8081, but run and plan need no cluster]
+    /// The cluster's REST API, or several with commas [default: rest.address, or else localhost:8081, but run and plan need no cluster]
     #[arg(short = 'm', long, value_name = "HOST:PORT")]
     pub jobmanager: Option<String>,
 }

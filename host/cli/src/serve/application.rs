@@ -9,7 +9,6 @@ use tidemill_jobmanager::{JobHandle, JobManager, JobStatus, Mode, Submit, Submit
 use tidemill_protocol::{LogStream, Outcome};
 use tokio::task::block_in_place;
 
-use super::job_manager::Serving;
 use crate::args::JobArgs;
 use crate::terminal::{self, note};
 use crate::{FAILED, job};
@@ -18,7 +17,9 @@ pub fn application(job: &JobArgs) -> Result<ExitCode> {
     let config = job.config()?;
     let component = job::fetch(&config, &job.job_and_args[0])?;
     super::run(config, super::JOB_MANAGER, async |process, mut signals| {
-        let mut serving = Serving::start(process, Mode::Application).await?;
+        let Some(mut serving) = super::start_unless_told_to_stop(process, Mode::Application, &mut signals).await? else {
+            return Ok(ExitCode::SUCCESS);
+        };
         let manager = &serving.manager;
         let code = match block_in_place(|| begin(manager, job, component)) {
             Ok(Some(help)) => terminal::print(&format!("{}\n", help.trim_end())).map(|()| ExitCode::SUCCESS),
@@ -38,13 +39,16 @@ pub fn application(job: &JobArgs) -> Result<ExitCode> {
 fn begin(manager: &JobManager, job: &JobArgs, component: Vec<u8>) -> Result<Option<String>> {
     let known = manager.jobs();
     if !known.is_empty() {
+        let (key, remedy) = match manager.config().availability.election {
+            Some(_) => ("high-availability.storageDir", "high-availability.cluster-id"),
+            None => ("jobmanager.data-dir", "folder"),
+        };
         let package = tidemill_sandbox::PackageId::of(&component).0;
         ensure!(
             known.iter().map(JobHandle::report).any(|it| it.spec.package == package && it.spec.args == job.args()),
-            "jobmanager.data-dir holds the jobs of another package, or of other arguments. Give this application a \
-             folder of its own"
+            "{key} holds the jobs of another package, or of other arguments. Give this application a {remedy} of its own"
         );
-        tracing::info!("jobmanager.data-dir holds this application's jobs, so main is not run again");
+        tracing::info!("{key} holds this application's jobs, so main is not run again");
         return Ok(None);
     }
     let (packages, name) = (manager.packages(), job::package_name(job.path()));

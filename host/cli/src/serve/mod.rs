@@ -1,6 +1,7 @@
 //! The commands that start a cluster's processes. Each runs in the foreground until it is told to stop.
 
 mod application;
+mod election;
 mod job_manager;
 mod monitoring;
 mod task_manager;
@@ -34,33 +35,59 @@ struct Process {
 
 pub fn job_manager(config: Config) -> Result<ExitCode> {
     run(config, JOB_MANAGER, async |process, mut signals| {
-        let serving = Serving::start(process, Mode::Session).await?;
+        let Some(serving) = start_unless_told_to_stop(process, Mode::Session, &mut signals).await? else {
+            return Ok(ExitCode::SUCCESS);
+        };
         signals.next().await;
         serving.stop().await;
         Ok(ExitCode::SUCCESS)
     })
 }
 
+async fn start_unless_told_to_stop(process: &Process, mode: Mode, signals: &mut Signals) -> Result<Option<Serving>> {
+    tokio::select! {
+        serving = Serving::start(process, mode) => serving.map(Some),
+        _ = signals.next() => Ok(None),
+    }
+}
+
 pub fn task_manager(config: Config) -> Result<ExitCode> {
-    run(config, &[Listener::Data], async |process, mut signals| {
-        let manager = task_manager::start(process).await?;
-        let mut serving = std::pin::pin!(manager.join(&process.security));
-        tokio::select! {
-            served = &mut serving => return Ok(served.map(|()| ExitCode::SUCCESS)?),
-            _ = signals.next() => {}
-            () = tidemill_providers::released() => {}
-        }
-        tracing::info!("draining: its jobs take a checkpoint and leave. Another signal ends it at once");
-        manager.drain();
-        tokio::select! {
-            served = serving => Ok(served.map(|()| ExitCode::SUCCESS)?),
-            code = signals.next() => Ok(code.into()),
-        }
-    })
+    run(config, &[Listener::Data], work)
+}
+
+async fn work(process: &Process, mut signals: Signals) -> Result<ExitCode> {
+    let manager = task_manager::start(process).await?;
+    let mut serving = std::pin::pin!(manager.join(&process.security, election::lookup(&process.config).await?));
+    tokio::select! {
+        served = &mut serving => return Ok(served.map(|()| ExitCode::SUCCESS)?),
+        _ = signals.next() => {}
+        () = tidemill_providers::released() => {}
+    }
+    tracing::info!("draining: its jobs take a checkpoint and leave. Another signal ends it at once");
+    manager.drain();
+    tokio::select! {
+        served = serving => Ok(served.map(|()| ExitCode::SUCCESS)?),
+        code = signals.next() => Ok(code.into()),
+    }
+}
+
+/// The TaskManager serves whichever JobManager leads.
+async fn work_and_stand_by(process: &Process, signals: Signals) -> Result<ExitCode> {
+    let mut working = std::pin::pin!(work(process, signals));
+    let serving = tokio::select! {
+        serving = Serving::start(process, Mode::Session) => serving?,
+        code = &mut working => return code,
+    };
+    let code = working.await;
+    serving.stop().await;
+    code
 }
 
 pub fn cluster(config: Config) -> Result<ExitCode> {
     run(config, &[Listener::Rest, Listener::Rpc, Listener::Data], async |process, mut signals| {
+        if process.config.availability.election.is_some() {
+            return work_and_stand_by(process, signals).await;
+        }
         let worker = task_manager::start(process).await?;
         let serving = Serving::start(process, Mode::Session).await?;
         let manager = serving.manager.clone();

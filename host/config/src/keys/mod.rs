@@ -1,5 +1,6 @@
 //! The tables of configuration keys.
 
+mod availability;
 mod job;
 mod kubernetes;
 mod monitoring;
@@ -18,6 +19,7 @@ pub const TABLES: &[(&str, Scope, &[Key])] = &[
     ("Jobs", Scope::Job, job::KEYS),
     ("Checkpoints and restarts", Scope::Job, recovery::KEYS),
     ("Processes", Scope::Process, process::KEYS),
+    ("High availability", Scope::Process, availability::KEYS),
     ("Providers of TaskManagers", Scope::Process, provider::KEYS),
     ("Kubernetes", Scope::Process, kubernetes::KEYS),
     ("Isolation", Scope::Process, sandbox::KEYS),

@@ -9,8 +9,8 @@ pub const KEYS: &[Key] = &[
     Key {
         name: "jobmanager.rpc.address",
         default: Unset::Value("localhost"),
-        meaning: "Where TaskManagers find the JobManager: a host, or several `HOST:PORT` separated by commas, which \
-                  are tried in turn.",
+        meaning: "Where TaskManagers find the JobManager: a host, or several `HOST:PORT` separated by commas, any \
+                  of which may be a standby.",
         set: |config, _, value| list(value).map(|it| config.rpc_addresses = it),
     },
     Key {

@@ -7,7 +7,7 @@ pub const KEYS: &[Key] = &[
     Key {
         name: "rest.address",
         default: Unset::Means("None"),
-        meaning: "The host of the cluster that commands speak to when there is no `-m`.",
+        meaning: "The host of the cluster that commands speak to when there is no `-m`, or several separated by commas.",
         set: |config, _, value| text(value).map(|it| config.rest_address = Some(it)),
     },
     Key {

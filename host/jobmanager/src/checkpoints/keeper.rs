@@ -11,6 +11,7 @@ use tidemill_protocol::{JobId, JobSpec};
 use tidemill_snapshot::{Assignment, Metadata, OperatorState, Snapshot, SnapshotKind, TaskSnapshot, checkpoint_folder};
 use tidemill_storage::Storage;
 
+use super::Latest;
 use super::shelf::{self, Shelf};
 use crate::job::Log;
 use crate::machine::{Chore, Done, Origin};
@@ -20,6 +21,7 @@ pub struct Keeper {
     pub job: JobId,
     pub spec: Arc<JobSpec>,
     pub storage: Storage,
+    pub latest: Latest,
     pub shelf: Option<Shelf>,
     /// Of the latest attempt.
     pub origin: Origin,
@@ -82,6 +84,8 @@ impl Keeper {
     }
 
     fn saved(&self, location: String, written: tidemill_snapshot::Result<()>) -> Done {
+        // A job without checkpoints publishes on the strength of a savepoint, which the next leader must then find.
+        let written = written.map_err(Error::from).and_then(|()| self.latest.confirm());
         if written.is_err() {
             self.discard(&location);
         }

@@ -5,6 +5,7 @@ use tidemill_protocol::JobId;
 use tidemill_snapshot::{Assignment, Snapshot, SnapshotKind};
 use tidemill_storage::{Folder, Storage};
 
+use super::Latest;
 use super::shelf::Claim;
 use crate::Error;
 
@@ -24,6 +25,7 @@ impl Restore {
         location: &str,
         drop_unmatched: bool,
         checkpoint_dir: Option<&str>,
+        latest: &Latest,
     ) -> Result<Self, Error> {
         let (mut snapshot, mut takeover) = (Snapshot::find(storage, location)?, None);
         let job_folder = snapshot.folder.parent();
@@ -34,7 +36,7 @@ impl Restore {
             && job_folder.name() == snapshot.metadata.job_id
             && let Ok(id) = job_folder.name().parse()
         {
-            let claim = Claim::new(job_folder.clone())?;
+            let claim = Claim::with(job_folder.clone(), latest)?;
             // The job may have taken another checkpoint before it let go of its folder.
             snapshot = Snapshot::find(storage, location)?;
             let is_latest = Snapshot::latest(&job_folder)?.is_some_and(|it| it.location() == snapshot.location());
@@ -48,8 +50,9 @@ impl Restore {
     }
 
     /// The latest checkpoint in a job's own folder, if it has any.
-    pub fn own(job: JobId, folder: Folder) -> Result<Option<Self>, Error> {
-        let claim = Claim::new(folder)?;
+    pub fn own(job: JobId, folder: Folder, latest: &Latest) -> Result<Option<Self>, Error> {
+        let claim = Claim::with(folder, latest)?;
+        latest.complete(job, &claim.folder)?;
         let latest = Snapshot::latest(&claim.folder)?;
         Ok(latest.map(|snapshot| Self { snapshot, drop_unmatched: false, choice: None, takeover: Some((job, claim)) }))
     }

@@ -2,38 +2,43 @@
 
 use std::collections::{HashSet, VecDeque};
 use std::fs::{File, TryLockError};
-use std::time::Duration;
 
 use tidemill_protocol::JobId;
 use tidemill_snapshot::{METADATA, Run, SHARED, Snapshot, checkpoint_folder, checkpoint_number};
 use tidemill_storage::Folder;
 
+use super::Latest;
 use crate::Error;
-
-/// The pauses between tries at writing metadata.
-const RETRIES: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(500)];
+use crate::data::with_retries;
 
 /// The right to write to a job's folder. On a local disk it is a lock, which ends with the process.
 pub struct Claim {
     pub folder: Folder,
+    latest: Latest,
     _lock: Option<File>,
 }
 
 impl Claim {
     pub fn new(folder: Folder) -> Result<Self, Error> {
-        let location = folder.location();
+        Self::with(folder, &Latest::default())
+    }
+
+    /// The leaders of a cluster share the lock, since a frozen one keeps its own. It still keeps all others out.
+    pub fn with(folder: Folder, latest: &Latest) -> Result<Self, Error> {
+        let (location, is_shared) = (folder.location(), latest.is_kept());
         let lock = || {
             // Held so that a folder that is being made is never taken for abandoned.
             let _jobs = folder
                 .parent()
                 .open_durably()
-                .and_then(|jobs| jobs.lock().map(|()| jobs))
+                .and_then(|jobs| if is_shared { jobs.lock_shared() } else { jobs.lock() }.map(|()| jobs))
                 .map_err(TryLockError::Error)?;
             let file = folder.open_durably().map_err(TryLockError::Error)?;
-            file.try_lock().map(|()| file)
+            let locked = if is_shared { file.try_lock_shared() } else { file.try_lock() };
+            locked.map(|()| file)
         };
         match folder.is_local().then(lock).transpose() {
-            Ok(lock) => Ok(Self { folder, _lock: lock }),
+            Ok(lock) => Ok(Self { folder, latest: latest.clone(), _lock: lock }),
             Err(TryLockError::WouldBlock) => Err(Error::StillRunning(location)),
             Err(TryLockError::Error(cause)) => Err(Error::CheckpointFolder { folder: location, cause }),
         }
@@ -60,6 +65,8 @@ pub struct Shelf {
     kept: VecDeque<Snapshot>,
     /// Whether a write has failed, so that storage may have a checkpoint that is not in `kept`.
     in_doubt: bool,
+    /// One that may be in [`Latest`] and not in the folder. A later leader would complete it, so this one must too.
+    unfinished: Option<Snapshot>,
 }
 
 impl Shelf {
@@ -81,7 +88,7 @@ impl Shelf {
         }
         let runs = claim.folder.child(SHARED).list()?.files;
         let highest = runs.iter().filter_map(|name| Run::checkpoint_of(name)).chain(numbers).max();
-        Ok((Self { claim, retained, kept, in_doubt: false }, highest.unwrap_or(0)))
+        Ok((Self { claim, retained, kept, in_doubt: false, unfinished: None }, highest.unwrap_or(0)))
     }
 
     pub fn folder(&self) -> &Folder {
@@ -95,8 +102,11 @@ impl Shelf {
     /// Makes a checkpoint count. It is later than all before it.
     pub fn add(&mut self, snapshot: Snapshot) -> Result<(), Error> {
         self.in_doubt = true;
-        write(&snapshot)?;
-        self.in_doubt = false;
+        if let Err(error) = self.claim.latest.record(&snapshot.metadata).and_then(|()| Ok(write(&snapshot)?)) {
+            self.unfinished = self.claim.latest.is_kept().then_some(snapshot);
+            return Err(error);
+        }
+        (self.in_doubt, self.unfinished) = (false, None);
         self.kept.push_back(snapshot);
         self.kept.drain(..self.kept.len().saturating_sub(self.retained));
         Ok(())
@@ -104,6 +114,7 @@ impl Shelf {
 
     /// Learns from storage which checkpoint is the latest.
     pub fn settle(&mut self) -> Result<(), Error> {
+        self.unfinished.take().into_iter().try_for_each(|snapshot| self.add(snapshot))?;
         let number = |snapshot: Option<&Snapshot>| snapshot.map(|it| it.metadata.number);
         match (Snapshot::latest(self.folder())?, self.latest()) {
             // Written again, since what can be read is not always durable.
@@ -174,14 +185,8 @@ pub fn clear(folder: &Folder) -> tidemill_storage::Result<()> {
     Ok(())
 }
 
-/// A write that failed may have landed, and repeating it is the way to be sure.
 pub fn write(snapshot: &Snapshot) -> tidemill_snapshot::Result<()> {
-    RETRIES.into_iter().fold(snapshot.write(), |written, pause| {
-        written.or_else(|_| {
-            std::thread::sleep(pause);
-            snapshot.write()
-        })
-    })
+    with_retries(|| snapshot.write())
 }
 
 #[cfg(test)]

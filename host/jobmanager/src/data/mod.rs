@@ -1,28 +1,41 @@
-//! What the JobManager keeps in `jobmanager.data-dir`. Everything here blocks.
+//! What the JobManager keeps in `jobmanager.data-dir` or `high-availability.storageDir`. Everything here blocks.
 
+mod documents;
+mod epoch;
 mod packages;
 mod record;
+#[cfg(test)]
+pub mod tests;
 
 use std::fs::{File, TryLockError};
 use std::path::Path;
+use std::time::Duration;
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use tidemill_config::Config;
+use tidemill_election::Leadership;
 use tidemill_storage::{Folder, Storage};
 
+pub use documents::Documents;
 pub use packages::{Code, Hold, Packages, Upload, hash};
 pub use record::{End, Listed, Next, Record};
 
 use crate::Error;
+use epoch::Epoch;
 
 const VERSION: u32 = 1;
 const FORMAT: &str = "format";
 const MAGIC: &str = "tidemill-jobmanager";
+const SHARED_MAGIC: &str = "tidemill-high-availability";
+/// The pauses between tries at a write.
+const RETRIES: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(500)];
+/// S3 takes long over each request, and a new leader has a few hundred to make.
+const REQUESTS_AT_ONCE: usize = 16;
 
-/// The folder, which no other JobManager on this machine can open meanwhile.
+/// The folder, in which no other JobManager can change anything meanwhile.
 pub struct DataDir {
     pub folder: Folder,
-    _lock: File,
+    epoch: Option<Epoch>,
+    _lock: Option<File>,
 }
 
 impl DataDir {
@@ -37,70 +50,77 @@ impl DataDir {
             TryLockError::Error(cause) => refuse(cause.to_string()),
         })?;
         let folder = storage.folder(&path.to_string_lossy())?;
-        match folder.read(FORMAT) {
-            Err(tidemill_storage::Error::NotFound(_)) => folder.write(FORMAT, format!("{MAGIC} {VERSION}\n").into())?,
-            read => {
-                match String::from_utf8_lossy(&read?).trim_end().split_once(' ').map(|(name, it)| (name, it.parse())) {
-                    Some((MAGIC, Ok(1..=VERSION))) => {}
-                    Some((MAGIC, Ok(later))) => {
-                        return Err(refuse(format!(
-                            "it has format version {later}, and this release knows {VERSION}. Use a later one"
-                        )));
-                    }
-                    _ => {
-                        return Err(refuse(format!(
-                            "its file '{FORMAT}' is not a JobManager's. Give it a folder of its own"
-                        )));
-                    }
-                }
-            }
-        }
-        Ok(Self { folder, _lock: lock })
+        check_format(&folder, MAGIC).map_err(refuse)?;
+        Ok(Self { folder, epoch: None, _lock: Some(lock) })
+    }
+
+    /// Takes over what the last leader has left.
+    pub fn inherit(storage: &Storage, config: &Config, leadership: Leadership) -> Result<Self, Error> {
+        let folder = shared_folder(storage, config)?;
+        let epoch = Epoch::begin(folder.clone(), leadership)?;
+        Ok(Self { folder, epoch: Some(epoch), _lock: None })
+    }
+
+    /// Whether other JobManagers will lead after this one.
+    pub fn is_shared(&self) -> bool {
+        self.epoch.is_some()
+    }
+
+    pub fn delete_earlier_epochs(&self) {
+        let deleted = self.epoch.iter().try_for_each(Epoch::delete_earlier);
+        deleted.unwrap_or_else(|error| tracing::warn!("could not remove an earlier leader's files: {error}"));
     }
 }
 
-/// A folder of JSON documents. With no folder it keeps nothing.
-#[derive(Clone)]
-pub struct Documents(Option<Folder>);
+/// The highest epoch in which a JobManager of this cluster has led, or 0. Fails if this one could not. Blocks.
+pub fn last_epoch(storage: &Storage, config: &Config) -> Result<u64, Error> {
+    Ok(epoch::epochs(&shared_folder(storage, config)?)?.pop().unwrap_or(0))
+}
 
-impl Documents {
-    pub fn new(data: Option<&DataDir>, name: &str) -> Self {
-        Self(data.map(|data| data.folder.child(name)))
-    }
+fn shared_folder(storage: &Storage, config: &Config) -> Result<Folder, Error> {
+    let dir = config.availability.storage_dir().map_err(Error::Config)?;
+    let refuse = |why: String| Error::Internal(format!("cannot use high-availability.storageDir {dir}: {why}"));
+    let folder = storage.folder(dir).map_err(|error| refuse(error.to_string()))?.child(config.cluster_id());
+    check_format(&folder, SHARED_MAGIC).map_err(refuse).map(|()| folder)
+}
 
-    pub fn are_kept(&self) -> bool {
-        self.0.is_some()
-    }
-
-    pub fn put(&self, name: &str, document: &impl Serialize) -> Result<(), Error> {
-        let Some(folder) = &self.0 else { return Ok(()) };
-        let json = serde_json::to_vec_pretty(document).map_err(internal)?;
-        folder.write(&format!("{name}.json"), json).map_err(internal)
-    }
-
-    pub fn delete(&self, name: &str) -> Result<(), Error> {
-        self.0.iter().try_for_each(|folder| folder.delete(&format!("{name}.json"))).map_err(internal)
-    }
-
-    /// One that cannot be read is reported and left in place. Also returns whether there was none such.
-    pub fn all<T: DeserializeOwned>(&self) -> Result<(Vec<T>, bool), Error> {
-        let Some(folder) = &self.0 else { return Ok((Vec::new(), true)) };
-        folder.delete_unfinished(|_| true);
-        let (mut documents, mut are_whole) = (Vec::new(), true);
-        for name in folder.list()?.files.iter().filter(|name| name.ends_with(".json")) {
-            match serde_json::from_slice(&folder.read(name)?) {
-                Ok(document) => documents.push(document),
-                Err(error) => {
-                    tracing::error!(
-                        "{} is damaged, and is left out: {error}. Mend or delete it",
-                        folder.location_of(name)
-                    );
-                    are_whole = false;
-                }
-            }
+fn check_format(folder: &Folder, magic: &str) -> Result<(), String> {
+    let read = match folder.read(FORMAT) {
+        Err(tidemill_storage::Error::NotFound(_)) => {
+            return folder.write(FORMAT, format!("{magic} {VERSION}\n").into()).map_err(|error| error.to_string());
         }
-        Ok((documents, are_whole))
+        read => read.map_err(|error| error.to_string())?,
+    };
+    match String::from_utf8_lossy(&read).trim_end().strip_prefix(magic).map(|version| version.trim_start().parse()) {
+        Some(Ok(1..=VERSION)) => Ok(()),
+        Some(Ok(later)) => {
+            Err(format!("it has format version {later}, and this release knows {VERSION}. Use a later one"))
+        }
+        _ => Err(format!("its file '{FORMAT}' is not a JobManager's. Give it a folder of its own")),
     }
+}
+
+/// A write that failed may have landed, and repeating it is the way to be sure.
+pub fn with_retries<E>(write: impl Fn() -> Result<(), E>) -> Result<(), E> {
+    RETRIES.into_iter().fold(write(), |written, pause| {
+        written.or_else(|_| {
+            std::thread::sleep(pause);
+            write()
+        })
+    })
+}
+
+/// The results are in the order of the items.
+fn in_parallel<T: Sync, R: Send>(
+    items: &[T],
+    request: impl Fn(&T) -> tidemill_storage::Result<R> + Sync,
+) -> tidemill_storage::Result<Vec<R>> {
+    std::thread::scope(|scope| {
+        let shares = items.chunks(items.len().div_ceil(REQUESTS_AT_ONCE).max(1));
+        let threads: Vec<_> =
+            shares.map(|share| scope.spawn(|| share.iter().map(&request).collect::<Vec<_>>())).collect();
+        threads.into_iter().flat_map(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+    })
 }
 
 fn internal(error: impl ToString) -> Error {

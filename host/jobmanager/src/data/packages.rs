@@ -64,6 +64,11 @@ struct Files {
     folder: Option<Folder>,
     temporary: Option<TempDir>,
     scratch: std::path::PathBuf,
+    /// What ends the names of the files that this JobManager writes. A leader has its epoch there, so that an earlier
+    /// one, which was about to delete a package that nothing needed, cannot hit the same package's next upload.
+    suffix: String,
+    /// By package, the name of its latest file.
+    names: HashMap<String, String>,
     /// False while something may need a file without holding it.
     may_collect: bool,
 }
@@ -72,11 +77,16 @@ impl Packages {
     pub(crate) fn open(data: Option<&DataDir>, options: &crate::Options) -> Result<Self, Error> {
         let scratch = options.config.scratch.first().cloned().unwrap_or_else(std::env::temp_dir);
         let folder = data.map(|data| data.folder.child("packages"));
+        let epoch = data.and_then(|data| data.epoch.as_ref()).map(|epoch| format!(".{}", epoch.number()));
+        let suffix = epoch.unwrap_or_default() + EXTENSION;
+        let mut found = folder.as_ref().map(Folder::list).transpose()?.unwrap_or_default().files;
+        found.sort_by_key(|name| (name.len(), name.clone()));
+        let names = found.into_iter().filter_map(|name| Some((package_of(&name)?.to_owned(), name))).collect();
         let packages = Self {
             sandbox: options.sandbox.clone(),
             storage: options.storage.clone(),
             documents: Documents::new(data, "uploads"),
-            files: Mutex::new(Files { folder, temporary: None, scratch, may_collect: false }),
+            files: Mutex::new(Files { folder, temporary: None, scratch, suffix, names, may_collect: false }),
             holds: Mutex::default(),
             uploads: Mutex::default(),
         };
@@ -95,11 +105,12 @@ impl Packages {
         let (hold, bytes) = (self.hold(&package), component.len() as u64);
         let upload = Upload { id, name: name.into(), tenant, package, bytes, uploaded: now_millis() };
 
-        let (mut files, file) = (self.files.lock(), format!("{}{EXTENSION}", upload.package));
-        let folder = files.folder(&self.storage)?;
+        let mut files = self.files.lock();
+        let (folder, file) = (files.folder(&self.storage)?, format!("{}{}", upload.package, files.suffix));
         if folder.size(&file).ok() != Some(bytes) {
             folder.write(&file, component).map_err(internal)?;
         }
+        files.names.insert(upload.package.clone(), file);
         drop(files);
         self.documents.put(&upload.id, &upload)?;
         self.uploads.lock().insert(upload.id.clone(), (upload.clone(), hold));
@@ -131,14 +142,16 @@ impl Packages {
 
     /// `package` is the hash of its bytes, in hex. Blocks.
     pub(crate) fn read(&self, package: &str) -> Result<Vec<u8>, Error> {
-        let folder = self.files.lock().folder(&self.storage)?;
-        Ok(folder.read(&format!("{package}{EXTENSION}")).map_err(internal)?.into())
+        let mut files = self.files.lock();
+        let (folder, name) = (files.folder(&self.storage)?, files.name(package));
+        drop(files);
+        Ok(folder.read(&name).map_err(internal)?.into())
     }
 
     /// Blocks.
     pub(crate) fn size(&self, package: &str) -> Option<u64> {
-        let folder = self.files.lock().folder.clone()?;
-        folder.size(&format!("{package}{EXTENSION}")).ok()
+        let files = self.files.lock();
+        files.folder.as_ref()?.size(&files.name(package)).ok()
     }
 
     pub(crate) fn hold(&self, package: &str) -> Hold {
@@ -156,14 +169,13 @@ impl Packages {
 
     /// Removes the files that nothing holds. Blocks.
     pub(crate) fn collect(&self) {
-        let files = self.files.lock();
+        let mut files = self.files.lock();
         self.holds.lock().retain(|_, hold| hold.strong_count() > 0);
-        let Some(folder) = files.folder.as_ref().filter(|_| files.may_collect) else { return };
+        let Some(folder) = files.folder.clone().filter(|_| files.may_collect) else { return };
+        files.names.retain(|package, _| self.holds.lock().contains_key(package));
         folder.delete_unfinished(|_| true);
-        let is_litter = |name: &&String| {
-            let package = name.strip_suffix(EXTENSION).filter(|package| hash(package).is_some());
-            package.is_some_and(|package| !self.holds.lock().contains_key(package))
-        };
+        let is_litter =
+            |name: &&String| package_of(name).is_some_and(|package| !self.holds.lock().contains_key(package));
         let removed =
             folder.list().and_then(|it| it.files.iter().filter(is_litter).try_for_each(|name| folder.delete(name)));
         removed.unwrap_or_else(|error| tracing::warn!("could not remove a package that is no longer needed: {error}"));
@@ -175,6 +187,10 @@ impl Packages {
 }
 
 impl Files {
+    fn name(&self, package: &str) -> String {
+        self.names.get(package).cloned().unwrap_or_else(|| format!("{package}{}", self.suffix))
+    }
+
     fn folder(&mut self, storage: &Storage) -> Result<Folder, Error> {
         if let Some(folder) = &self.folder {
             return Ok(folder.clone());
@@ -184,6 +200,10 @@ impl Files {
         let folder = storage.folder(&self.temporary.insert(temporary).path().to_string_lossy())?;
         Ok(self.folder.insert(folder).clone())
     }
+}
+
+fn package_of(file: &str) -> Option<&str> {
+    file.strip_suffix(EXTENSION)?.split('.').next().filter(|package| hash(package).is_some())
 }
 
 pub fn hash(hex: &str) -> Option<PackageId> {

@@ -40,6 +40,12 @@ pub struct Record {
     /// With this, the job is never run again. It is written as soon as that is settled.
     pub end: Option<End>,
     pub next: Option<Box<Next>>,
+    /// While the upgrade that started it may still be taken back, what would run in its place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fallback: Option<Box<Record>>,
+    /// Whether that upgrade was taken back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub withdrawn: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -69,7 +75,7 @@ pub struct Next {
 impl Record {
     /// The job, set to begin from this snapshot.
     pub fn starting_at(&self, location: &str) -> Self {
-        let mut record = Self { end: None, next: None, ..self.clone() };
+        let mut record = Self { end: None, next: None, fallback: None, ..self.clone() };
         record.settings.insert(RESTORE_FROM.into(), location.into());
         record
     }

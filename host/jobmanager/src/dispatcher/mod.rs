@@ -9,13 +9,15 @@ use std::time::Duration;
 use futures::FutureExt;
 use parking_lot::Mutex;
 use tidemill_config::{Config, Settings};
+use tidemill_election::Leadership;
 use tidemill_protocol::rpc::Fetch;
 use tidemill_protocol::{JobId, LinkToTaskManager, LogStream};
 use tidemill_sandbox::{Console, PackageId, Sandbox, Stream};
-use tidemill_storage::Storage;
+use tidemill_storage::{Fence, Storage};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
+use crate::checkpoints::Latest;
 use crate::data::{DataDir, Documents, Hold, Record};
 use crate::job::Log;
 use crate::machine::{Event, Quota, TaskManagerReport, Tenant};
@@ -74,28 +76,37 @@ struct Shared {
     commands: UnboundedSender<Command>,
     packages: Packages,
     records: Documents,
+    latest: Latest,
+    fence: Fence,
     jobs: Mutex<BTreeMap<JobId, JobHandle>>,
     /// Held while jobs are admitted or forgotten.
     admitting: Mutex<()>,
     quotas: Mutex<BTreeMap<String, Quota>>,
     tenancy: Tenancy,
-    _data: Option<DataDir>,
+    data: Option<DataDir>,
 }
 
 impl JobManager {
-    /// Its jobs wait for [`Self::recover`]. Blocks.
-    pub fn open(options: Options) -> Result<Self, Error> {
+    /// Its jobs wait for [`Self::recover`]. With a leadership, it does nothing more once that has ended. Blocks.
+    pub fn open(mut options: Options, leadership: Option<Leadership>) -> Result<Self, Error> {
+        let fence = leadership.clone().map_or_else(Fence::default, |it| Fence::new(move || it.is_held()));
+        options.storage = options.storage.fenced(fence.clone());
         let path = options.config.data_dir.as_deref().filter(|_| options.mode != Mode::Embedded);
-        let data = path.map(|path| DataDir::open(&options.storage, path)).transpose()?;
+        let data = match leadership {
+            Some(leadership) => Some(DataDir::inherit(&options.storage, &options.config, leadership)?),
+            None => path.map(|path| DataDir::open(&options.storage, path)).transpose()?,
+        };
         let manager = Self(Arc::new(Shared {
             tenancy: Tenancy::open(&options, data.as_ref())?,
-            commands: shell::start(options.config.heartbeats, options.storage.runtime()),
+            commands: shell::start(options.config.heartbeats, fence.clone(), options.storage.runtime()),
             packages: Packages::open(data.as_ref(), &options)?,
             records: Documents::new(data.as_ref(), "jobs"),
+            latest: Latest::new(data.as_ref()),
+            fence,
             jobs: Mutex::default(),
             admitting: Mutex::default(),
             quotas: Mutex::default(),
-            _data: data,
+            data,
             options,
         }));
         manager.refresh_tenants();
@@ -145,6 +156,8 @@ impl JobManager {
     pub(crate) fn admit(&self, jobs: &[JobHandle], takes_over: bool) -> Result<(), Error> {
         let _admitting = self.0.admitting.lock();
         jobs.iter().try_for_each(|job| self.check_id(&job.launch().record, takes_over))?;
+        // A job that has ended may have had the same id.
+        jobs.iter().try_for_each(|job| self.0.latest.forget(job.id()))?;
         if let Err(error) = jobs.iter().rev().try_for_each(|job| job.save_now(|_| {})) {
             jobs.iter().for_each(|job| _ = self.0.records.delete(&job.id().to_string()));
             return Err(error);
@@ -167,6 +180,7 @@ impl JobManager {
             let kept =
                 if manager.mode() == Mode::Session { manager.config().remembered_jobs as usize } else { usize::MAX };
             for (_, job) in ended.iter().skip(kept) {
+                manager.0.latest.forget(job.id())?;
                 manager.0.records.delete(&job.id().to_string())?;
                 manager.0.jobs.lock().remove(&job.id());
             }
@@ -233,6 +247,11 @@ impl JobManager {
         self.0.packages.close();
     }
 
+    /// False once another JobManager may have taken over.
+    pub fn leads(&self) -> bool {
+        self.0.fence.check().is_ok()
+    }
+
     pub fn mode(&self) -> Mode {
         self.0.options.mode
     }
@@ -271,6 +290,10 @@ impl JobManager {
 
     pub(crate) fn records(&self) -> &Documents {
         &self.0.records
+    }
+
+    pub(crate) fn latest(&self) -> &Latest {
+        &self.0.latest
     }
 
     pub(crate) fn send(&self, command: Command) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tidemill_protocol::{JobId, Outcome};
 use tidemill_snapshot::Snapshot;
 
-use crate::data::{End, Record};
+use crate::data::{DataDir, End, Record};
 use crate::job::Log;
 use crate::planning::Launch;
 use crate::{Error, JobHandle, JobManager, Mode, blocking, now_millis};
@@ -42,6 +42,8 @@ impl JobManager {
                 "a job of this application cannot be recovered. Mend that, and start again".into(),
             ));
         }
+        let manager = self.clone();
+        self.storage().runtime().spawn_blocking(move || manager.0.data.iter().for_each(DataDir::delete_earlier_epochs));
         Ok(())
     }
 
@@ -55,7 +57,7 @@ impl JobManager {
     }
 
     fn recover_job(&self, record: Record, known: &BTreeSet<JobId>) -> Result<(), Error> {
-        self.follow_next(record, known)?.into_iter().try_for_each(|record| self.adopt(record))
+        self.follow_next(record, known)?.into_iter().try_for_each(|record| self.adopt(record, known))
     }
 
     /// Completes a stop, a rescale or an upgrade that was under way, if its savepoint was.
@@ -76,13 +78,15 @@ impl JobManager {
         Ok(records)
     }
 
-    fn adopt(&self, record: Record) -> Result<(), Error> {
+    fn adopt(&self, record: Record, known: &BTreeSet<JobId>) -> Result<(), Error> {
         let (log, package) = (Arc::new(Log::new(record.id, false)), record.end.is_none().then(|| self.hold(&record)));
+        let has_gone_back = record.fallback.as_ref().is_some_and(|old| known.contains(&old.id));
         let job = JobHandle::new(self, Launch::new(self, record)?, log, package);
         self.0.jobs.lock().insert(job.id(), job.clone());
         if !job.report().has_ended() {
             job.supervise(None, None);
         }
+        job.resume_probation(has_gone_back);
         Ok(())
     }
 }

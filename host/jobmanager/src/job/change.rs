@@ -2,21 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::time::Duration;
 
 use tidemill_config::Settings;
-use tidemill_protocol::Outcome;
+use tidemill_protocol::JobId;
 use tidemill_snapshot::{Assignment, Snapshot};
 
 use super::{JobHandle, Log};
 use crate::data::{Next, Record};
 use crate::machine::Request;
 use crate::planning::{self, Launch, Main};
-use crate::{Code, Error, JobReport, JobStatus, Submit, blocking, now_millis};
-
-/// How long a new package must run without a failure for its upgrade to stand.
-const PROBATION: Duration = Duration::from_secs(2);
+use crate::{Code, Error, JobManager, JobReport, JobStatus, Submit, blocking, now_millis};
 
 pub enum Rescale {
     /// Of the operators for which the job states none.
@@ -105,7 +100,8 @@ impl JobHandle {
         let _kept = self.keep_slots_for(&new).await?;
 
         let folder = self.savepoint_folder(dir, true).await?;
-        let new = new.record.starting_at(&folder);
+        let again = Record { id: planning::random_id(), ..old.record.starting_at(&folder) };
+        let new = Record { fallback: Some(Box::new(again.clone())), ..new.record.starting_at(&folder) };
         let savepoint = match self.stop_for(Some(new.clone()), folder, false).await {
             Ok((_, savepoint)) => savepoint,
             Err(error) if self.0.manager.is_active(self.0.id).await => return Err(error),
@@ -116,20 +112,25 @@ impl JobHandle {
             },
         };
         self.ended().await;
-        let cause = match self.hand_over(new, &savepoint).await {
+        let (cause, went_back) = match self.hand_over(new, &savepoint).await {
             Ok(job) => match job.fails_probation().await? {
                 None => return Ok(Upgraded { job, savepoint }),
-                Some(cause) => cause,
+                Some(cause) => (cause, job.go_back(again, self.0.id).await),
             },
-            Err(error) => error.to_string(),
+            Err(error) => {
+                (error.to_string(), self.hand_over(Record { submitted: now_millis(), ..again }, &savepoint).await)
+            }
         };
-        let again = Record { id: planning::random_id(), submitted: now_millis(), ..old.record.starting_at(&savepoint) };
-        let outcome = match self.hand_over(again, &savepoint).await {
+        let outcome = match went_back {
             Ok(job) => {
                 job.wait_for(|it| it.has_ended() || it.is_up() || !it.failures.is_empty()).await;
                 format!("The old package goes on from {savepoint} as job {}", job.id())
             }
-            Err(error) => format!("Nor can the old one be started again from {savepoint}: {error}"),
+            Err(error) => {
+                // The user is told to start one, so no later JobManager may.
+                _ = self.save(|record| record.next = None).await;
+                format!("Nor can the old one be started again from {savepoint}: {error}")
+            }
         };
         Err(Error::Conflict(format!("the new package failed to start: {}. {outcome}", cause.trim_end_matches('.'))))
     }
@@ -174,49 +175,30 @@ impl JobHandle {
     async fn hand_over(&self, record: Record, savepoint: &str) -> Result<JobHandle, Error> {
         let (job, next) = (self.clone(), Next { savepoint: savepoint.into(), record: record.clone() });
         blocking(move || {
-            let manager = &job.0.manager;
             job.save_now(|launch| launch.record.next = Some(Box::new(next)))?;
-            let started = Launch::new(manager, record).and_then(|mut launch| {
-                let (log, package) = (Arc::new(Log::new(launch.record.id, false)), manager.hold(&launch.record));
-                let restore = launch.resume()?;
-                let prepared = planning::prepare(&mut launch, restore, manager.mode(), &log)?;
-                let successor = JobHandle::new(manager, launch, log, Some(package));
-                manager.admit(std::slice::from_ref(&successor), false)?;
-                successor.supervise(Some(prepared), Some(job.0.id));
-                Ok(successor)
-            });
+            let started = start(&job.0.manager, record, job.0.id)?;
             // If this fails, a later JobManager finds that the successor has a record already.
             _ = job.save_now(|launch| launch.record.next = None);
-            started
+            Ok(started)
         })
         .await
     }
+}
 
-    /// Returns the cause if it failed, and has been cancelled before it could publish anything.
-    async fn fails_probation(&self) -> Result<Option<String>, Error> {
-        let is_settled = |report: &JobReport| report.has_ended() || !report.failures.is_empty();
-        self.wait_for(|report| is_settled(report) || report.is_up()).await;
-        let report = tokio::time::timeout(PROBATION, self.wait_for(is_settled)).await.unwrap_or_else(|_| self.report());
-        let Some(failure) = report.failures.first() else { return Ok(None) };
-        let has_published = |report: &JobReport| {
-            report.checkpoints.resumable || report.tasks.iter().any(|task| task.outcome == Some(Outcome::Finished))
-        };
-        if !has_published(&report) {
-            self.cancel().await?;
-            if !has_published(&self.ended().await) {
-                self.0.withdrawn.store(true, Ordering::Relaxed);
-                return Ok(Some(failure.cause.clone()));
-            }
-        }
-        Err(Error::Conflict(format!(
-            "job {} took over, and has failed: {}. It may have published output, so the old package was not started again",
-            self.0.id, failure.cause
-        )))
-    }
+/// Gives the job the slots that are kept after `follows`. Blocks.
+pub(super) fn start(manager: &JobManager, record: Record, follows: JobId) -> Result<JobHandle, Error> {
+    let mut launch = Launch::new(manager, record)?;
+    let (log, package) = (Arc::new(Log::new(launch.record.id, false)), manager.hold(&launch.record));
+    let restore = launch.resume()?;
+    let prepared = planning::prepare(&mut launch, restore, manager.mode(), &log)?;
+    let job = JobHandle::new(manager, launch, log, Some(package));
+    manager.admit(std::slice::from_ref(&job), false)?;
+    job.supervise(Some(prepared), Some(follows));
+    Ok(job)
 }
 
 fn rescaled(old: &Launch, rescale: Rescale) -> Result<Record, Error> {
-    let (mut record, graph) = (Record { end: None, next: None, ..old.record.clone() }, &old.spec.graph);
+    let (mut record, graph) = (Record { end: None, next: None, fallback: None, ..old.record.clone() }, &old.spec.graph);
     record.restored_groups = Some(graph.max_parallelism);
     match rescale {
         Rescale::Default(parallelism) => {

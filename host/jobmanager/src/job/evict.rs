@@ -16,7 +16,7 @@ impl JobHandle {
         }
         let end = End::new(Outcome::Failed(cause.into()), now_millis());
         // If this fails, the next JobManager comes to the same verdict.
-        _ = self.save(|record| _ = record.end.get_or_insert(end)).await;
+        _ = self.save(|record| (record.end, record.fallback) = (record.end.take().or(Some(end)), None)).await;
         self.0.cancelled.cancel();
         self.0.manager.send(Command::Event(Event::Cancel(self.0.id)));
         true

@@ -5,9 +5,9 @@ mod clients;
 mod evict;
 mod log;
 mod room;
+mod probation;
 mod supervisor;
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -43,11 +43,12 @@ struct Job {
     cancelled: CancellationToken,
     /// Why the cluster has ended it.
     evicted: OnceLock<String>,
-    withdrawn: AtomicBool,
     /// What it goes on as once it has stopped, while it is being rescaled.
     successor: Mutex<Option<Launch>>,
     /// Held while it is being stopped, rescaled or upgraded.
     changing: tokio::sync::Mutex<()>,
+    /// Held during a probation that an earlier JobManager began.
+    trial: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl JobHandle {
@@ -69,9 +70,9 @@ impl JobHandle {
             package: Mutex::new(package),
             cancelled: CancellationToken::new(),
             evicted: OnceLock::new(),
-            withdrawn: AtomicBool::new(false),
             successor: Mutex::default(),
             changing: <_>::default(),
+            trial: Arc::default(),
         }))
     }
 
@@ -125,11 +126,12 @@ impl JobHandle {
     /// Returns once no upgrade is about to start another job in its place.
     pub async fn settled(&self) {
         drop(self.0.changing.lock().await);
+        drop(self.0.trial.lock().await);
     }
 
     /// Whether it came of an upgrade that was taken back.
     pub fn was_withdrawn(&self) -> bool {
-        self.0.withdrawn.load(Ordering::Relaxed)
+        self.launch().record.withdrawn
     }
 
     /// The log from this entry on. If `is_attached`, the job waits for this reader rather than drop what it lacks.
@@ -147,12 +149,21 @@ impl JobHandle {
 
     /// Returns once no later JobManager would resume the job. Too late once it has begun to publish its output.
     pub async fn cancel(&self) -> Result<(), Error> {
+        self.cancel_with(|record| record.fallback = None).await
+    }
+
+    /// `also` changes the record in the same write.
+    async fn cancel_with(&self, also: fn(&mut Record)) -> Result<(), Error> {
         let is_too_late = |report: &JobReport| report.has_ended() || report.status == JobStatus::Finishing;
         if is_too_late(&self.0.reports.borrow()) {
             return Ok(());
         }
         // A data folder that has failed must not keep a job from being cancelled.
-        let saved = self.save(|record| _ = record.end.get_or_insert(End::new(Outcome::Cancelled, now_millis()))).await;
+        let saved = self.save(move |record| {
+            record.end.get_or_insert(End::new(Outcome::Cancelled, now_millis()));
+            also(record);
+        });
+        let saved = saved.await;
         self.0.cancelled.cancel();
         self.0.manager.send(Command::Event(Event::Cancel(self.0.id)));
         saved

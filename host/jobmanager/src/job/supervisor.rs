@@ -84,7 +84,7 @@ impl JobHandle {
                 let cause = "the JobManager stopped while the job was publishing its output. Some of it may be missing";
                 let end = Some(End::new(Outcome::Failed(cause.into()), now_millis()));
                 let tell = |done| job.0.manager.send(Command::Event(Event::Done(job.0.id, done)));
-                keeper.perform(chore, || job.save_now(|launch| launch.record.end = end), tell);
+                keeper.perform(chore, || job.save_now(|it| (it.record.end, it.record.fallback) = (end, None)), tell);
                 Ok(keeper)
             };
             keeper = blocking(perform).await.ok()?;
@@ -171,8 +171,9 @@ impl JobHandle {
     async fn end(&self, (mut report, keeper): Last) {
         self.name_eviction(&mut report);
         let (JobStatus::Ended(outcome), job) = (report.status.clone(), self.clone()) else { return };
-        let deletes =
-            outcome == Outcome::Cancelled && self.0.cancelled.is_cancelled() && self.launch().config.deletes_on_cancel;
+        // A checkpoint is how a job on probation is known to have published.
+        let may_delete = self.launch().config.deletes_on_cancel && self.launch().record.fallback.is_none();
+        let deletes = outcome == Outcome::Cancelled && self.0.cancelled.is_cancelled() && may_delete;
         Arc::make_mut(&mut report.checkpoints).resumable &= !deletes;
         let end = End::new(outcome.clone(), report.changed());
         let record = move || {
@@ -184,7 +185,8 @@ impl JobHandle {
             });
             keeper.into_iter().filter(|_| deletes).for_each(|mut keeper| keeper.delete_checkpoints());
             job.0.package.lock().take();
-            saved
+            // If this fails, it is done when the job is forgotten or its id is used again.
+            saved.map(|()| _ = job.launch().latest.forget(job.0.id))
         };
         if let Err(error) = blocking(record).await {
             self.0.log.notice(&format!("warning: the end of {} could not be recorded: {error}", report.spec.name));

@@ -46,7 +46,7 @@ pub fn prepare(launch: &mut Launch, restore: Option<Restore>, mode: Mode, log: &
 
     let claim = match restore.and_then(|it| it.takeover) {
         Some((_, claim)) => Some(claim),
-        None => launch.checkpoint_folder()?.map(Claim::new).transpose()?,
+        None => launch.checkpoint_folder()?.map(|folder| Claim::with(folder, &launch.latest)).transpose()?,
     };
     let (shelf, highest) = claim.map(|claim| Shelf::open(claim, config.retained as usize)).transpose()?.unzip();
     if let Some(latest) = shelf.as_ref().and_then(Shelf::latest).filter(|_| !takes_over) {
@@ -72,8 +72,8 @@ pub fn prepare(launch: &mut Launch, restore: Option<Restore>, mode: Mode, log: &
     }
     let shared = shelf.as_ref().map(|shelf| shelf.folder().child(SHARED).location());
     let last_number = highest.max(origin.restored.as_ref().map(|it| it.number)).unwrap_or(0);
-    let keeper =
-        Keeper { job: launch.record.id, spec: spec.clone(), storage: storage.clone(), shelf, origin, log: log.clone() };
+    let (job, latest) = (launch.record.id, launch.latest.clone());
+    let keeper = Keeper { job, spec: spec.clone(), storage: storage.clone(), latest, shelf, origin, log: log.clone() };
     if takes_over {
         // Its output is about to be published, and the run that wrote it may have died before it was durable.
         keeper.shelf.iter().filter_map(Shelf::latest).try_for_each(shelf::write)?;

@@ -6,10 +6,11 @@ use tidemill_config::{Config, Scope};
 use tidemill_graph::{DEFAULT_MAX_PARALLELISM, JobGraph, PlanOptions};
 use tidemill_protocol::{JobId, JobSpec};
 use tidemill_sandbox::{Console, Planned};
+use tidemill_snapshot::Snapshot;
 use tidemill_storage::Storage;
 
 use super::{document, replace};
-use crate::checkpoints::Restore;
+use crate::checkpoints::{Latest, Restore};
 use crate::data::{self, Record};
 use crate::{Error, JobManager, Mode, Submit, access, now_millis};
 
@@ -21,6 +22,7 @@ pub struct Launch {
     pub spec: Arc<JobSpec>,
     /// As the job's grants restrict it.
     pub storage: Storage,
+    pub latest: Latest,
 }
 
 /// What came of running `main`.
@@ -64,12 +66,16 @@ impl Main {
             splits: <_>::default(),
             end: None,
             next: None,
+            fallback: None,
+            withdrawn: false,
         };
         let (config, grants) = access::settle(manager, &record)?;
         config.backend.check_available()?;
         let storage = manager.storage().restricted(grants);
         let own_dir = config.checkpoint_dir.as_deref().filter(|_| claims && submit.job_id.is_none());
-        let find = |location| Restore::find(&storage, location, config.drops_unclaimed_state, own_dir).map(Box::new);
+        let find = |location| {
+            Restore::find(&storage, location, config.drops_unclaimed_state, own_dir, manager.latest()).map(Box::new)
+        };
         let restore = config.restore_from.as_deref().map(find).transpose()?;
         if let Some(restore) = &restore {
             // A folder's latest checkpoint may be another by the time that the job is started again.
@@ -147,14 +153,25 @@ impl Launch {
             backend: config.backend,
             grants: grants.clone(),
         };
-        Ok(Self { record, config, spec: Arc::new(spec), storage: manager.storage().restricted(grants) })
+        let (storage, latest) = (manager.storage().restricted(grants), manager.latest().clone());
+        Ok(Self { record, config, spec: Arc::new(spec), storage, latest })
     }
 
     /// Where a job that has been started before goes on from: its latest checkpoint, or else where it first began.
     pub fn resume(&self) -> Result<Option<Restore>, Error> {
-        let own = self.checkpoint_folder()?.map(|folder| Restore::own(self.record.id, folder)).transpose()?.flatten();
-        let first = |location| Restore::find(&self.storage, location, self.config.drops_unclaimed_state, None);
+        let own = self
+            .checkpoint_folder()?
+            .map(|folder| Restore::own(self.record.id, folder, &self.latest))
+            .transpose()?
+            .flatten();
+        let first =
+            |location| Restore::find(&self.storage, location, self.config.drops_unclaimed_state, None, &self.latest);
         own.map(Ok).or_else(|| self.config.restore_from.as_deref().map(first)).transpose()
+    }
+
+    pub fn has_checkpoint(&self) -> Result<bool, Error> {
+        let Some(folder) = self.checkpoint_folder()? else { return Ok(false) };
+        Ok(self.latest.has(self.record.id)? || Snapshot::latest(&folder)?.is_some())
     }
 
     pub fn checkpoint_folder(&self) -> Result<Option<tidemill_storage::Folder>, Error> {

@@ -22,7 +22,7 @@ async fn openapi(_: Caller) -> Json<OpenApi> {
 
 /// Adds what all routes have in common: the parameters in their paths, and their errors.
 fn document() -> OpenApi {
-    let mut document = super::routes().into_openapi();
+    let mut document = super::routes().into_openapi().merge_from(super::front::probes().into_openapi());
     document.info = Info::new("Tidemill", "1");
     document.info.description =
         Some("Each route is also served under /v1. Times are milliseconds since 1970, or -1 if yet to come.".into());

@@ -9,6 +9,8 @@ mod dashboard;
 mod diagnosis;
 mod document;
 mod following;
+mod forward;
+mod front;
 mod guard;
 mod history;
 mod jars;
@@ -27,23 +29,19 @@ mod vertices;
 mod whoami;
 
 use std::collections::HashMap;
-use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::http::{Method, StatusCode};
 use axum::{Json, Router, middleware};
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::net::TcpListener;
-use tokio::sync::{Semaphore, oneshot};
-use tokio::task::JoinHandle;
+use tokio::sync::Semaphore;
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 
 pub use following::JobProgress;
 pub use metrics::{Exposition, Labels, Sees, serve_metrics};
+pub use front::{Port, Server, Standby};
 pub use plans::Plans;
 pub use refusal::status_of;
 pub use savepoints::dispose_savepoint;
@@ -52,21 +50,10 @@ use crate::{JobManager, now_millis};
 use caller::Caller;
 use refusal::{Body, Refusal};
 
-/// How long the responses that are on their way get when the server stops.
-const CLOSING_TIME: Duration = Duration::from_millis(500);
 /// Each is held in memory, and may start a compiler.
 const UPLOADS_AT_ONCE: usize = 4;
 /// Each takes a thread, and may run a guest.
 const BLOCKING_AT_ONCE: usize = 8;
-
-/// A port, taken before any job starts in case it is in use.
-pub struct Port(TcpListener);
-
-pub struct Server {
-    api: Arc<Api>,
-    stop: oneshot::Sender<()>,
-    serving: JoinHandle<io::Result<()>>,
-}
 
 struct Api {
     manager: JobManager,
@@ -88,19 +75,9 @@ type Accepted<T> = Result<(StatusCode, Json<T>), Refusal>;
 #[derive(Serialize, ToSchema)]
 struct Empty {}
 
-impl Port {
-    /// 0 is any that is free.
-    pub async fn bind(host: &str, port: u16) -> io::Result<Self> {
-        TcpListener::bind((host, port)).await.map(Self)
-    }
-
-    pub fn address(&self) -> io::Result<SocketAddr> {
-        self.0.local_addr()
-    }
-
-    pub fn serve(self, manager: JobManager) -> Server {
-        let runtime = manager.storage().runtime().clone();
-        let api = Arc::new(Api {
+impl Api {
+    fn new(manager: JobManager) -> Arc<Self> {
+        Arc::new(Api {
             manager,
             started: now_millis(),
             operations: <_>::default(),
@@ -109,21 +86,7 @@ impl Port {
             uploading: Arc::new(Semaphore::new(UPLOADS_AT_ONCE)),
             blocking: Arc::new(Semaphore::new(BLOCKING_AT_ONCE)),
             shares: Mutex::default(),
-        });
-        let (stop, stopped) = oneshot::channel();
-        let listener = listener::Door::new(self.0, api.manager.tenancy().rest_security.clone());
-        let service = router(api.clone()).into_make_service_with_connect_info::<listener::Peer>();
-        let server = axum::serve(listener, service).with_graceful_shutdown(async { _ = stopped.await });
-        Server { api, stop, serving: runtime.spawn(server.into_future()) }
-    }
-}
-
-impl Server {
-    /// First gives clients a moment to fetch what they are waiting for, such as the savepoint that ended the job.
-    pub async fn close(self) {
-        self.api.operations.fetched().await;
-        drop(self.stop);
-        _ = tokio::time::timeout(CLOSING_TIME, self.serving).await;
+        })
     }
 }
 

@@ -40,7 +40,8 @@ impl Tenancy {
     pub fn open(options: &Options, data: Option<&DataDir>) -> Result<Self, Error> {
         let security = &options.config.security;
         let file = security.tenants_file.as_deref().map(LiveTenants::open).transpose().map_err(Error::Config)?;
-        let audit_log = security.audit_log.clone().or_else(|| Some(data?.folder.location_of(AUDIT_LOG).into()));
+        let folder = data.map(|data| &data.folder).filter(|folder| folder.is_local());
+        let audit_log = security.audit_log.clone().or_else(|| Some(folder?.location_of(AUDIT_LOG).into()));
         if file.is_some() && audit_log.is_none() && options.mode != Mode::Embedded {
             tracing::warn!("without security.audit-log or jobmanager.data-dir, there is no audit log");
         }

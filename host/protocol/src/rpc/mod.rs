@@ -3,11 +3,13 @@
 mod client;
 mod codec;
 mod server;
+mod tunnel;
 
 mod generated {
     include!(concat!(env!("OUT_DIR"), "/tidemill.JobManager.rs"));
 }
 
+use std::str::FromStr;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
@@ -15,12 +17,16 @@ use tokio::sync::mpsc::UnboundedSender;
 use tonic::Streaming;
 use tonic::metadata::MetadataMap;
 
-pub use client::{DialError, dial};
-pub use server::serve;
+pub use client::{DialError, Joined, dial, tunnel};
+pub use server::{Leading, Role, serve};
+pub use tunnel::Tunnel;
 
 use crate::VERSION;
 
 const VERSION_HEADER: &str = "tidemill-protocol";
+const EPOCH_HEADER: &str = "tidemill-epoch";
+/// With a standby's refusal, the `HOST:PORT` of the leader.
+const LEADER_HEADER: &str = "tidemill-leader";
 /// A deployment lists a job's splits and the files of its state.
 const MAX_MESSAGE: usize = 256 << 20;
 
@@ -31,9 +37,13 @@ fn state_version(metadata: &mut MetadataMap) {
     metadata.insert(VERSION_HEADER, VERSION.into());
 }
 
+fn header<T: FromStr>(metadata: &MetadataMap, name: &str) -> Option<T> {
+    metadata.get(name)?.to_str().ok()?.parse().ok()
+}
+
 /// The error is the other side's version.
 fn check_version(metadata: &MetadataMap) -> Result<(), String> {
-    let theirs = metadata.get(VERSION_HEADER).and_then(|it| it.to_str().ok()?.parse::<u32>().ok());
+    let theirs = header::<u32>(metadata, VERSION_HEADER);
     if theirs == Some(VERSION) { Ok(()) } else { Err(theirs.map_or("none".into(), |it| it.to_string())) }
 }
 
