@@ -119,11 +119,14 @@ impl Register for Etcd {
 
 async fn send(request: RequestBuilder) -> Result<Value> {
     let response = request.send().await?;
-    let status = response.status();
-    let answer: Value = serde_json::from_slice(&response.bytes().await?).unwrap_or_default();
+    let (status, body) = (response.status(), response.bytes().await?);
+    let answer: Value = serde_json::from_slice(&body).unwrap_or_default();
     match answer["message"].as_str() {
         _ if status.is_success() && answer["header"].is_object() => Ok(answer),
         Some(refusal) => bail!("{refusal}"),
+        None if body.starts_with(b"CommonName") => {
+            bail!("with authentication on, it takes only a high-availability.etcd.certificate without a common name")
+        }
         None => bail!("it answers with {status}, but not as etcd 3.4 or later does"),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 
 use reqwest::multipart::{Form, Part};
 use rustix::process::Signal;
@@ -45,43 +45,42 @@ fn a_standby_forwards_tokens_refusals_and_the_clients_address() {
     assert_eq!(last["address"], client.local_addr().unwrap().to_string());
 }
 
+fn with_etcd(keys: &str) -> Cluster {
+    let settings = Vec::from_iter(keys.split(' ').map(|key| format!("high-availability.etcd.{key}"))).join(" ");
+    Cluster::start(&format!("{STORAGE} high-availability.type=etcd {settings}"))
+}
+
 #[test]
-fn etcd_is_reached_with_certificates_and_a_password_past_a_member_that_is_down() {
-    let dir = tempfile::tempdir().unwrap();
-    certify(dir.path(), "etcd");
-    let [ca, certificate, key] = ["-ca.pem", ".pem", ".key"].map(|it| format!("{}/etcd{it}", dir.path().display()));
-    let options = format!("--client-cert-auth --trusted-ca-file={ca} --cert-file={certificate} --key-file={key}");
-    let Some(etcd) = Etcd::launch("https", &Vec::from_iter(options.split(' ').map(str::to_owned))) else { return };
-    let etcdctl = |words: &str| {
-        let mut command = etcd.etcdctl();
-        command.args(["--cacert", &ca, "--cert", &certificate, "--key", &key]).args(words.split(' '));
-        command
-    };
-    wait_until("etcd to answer", || etcdctl("endpoint health").fed(b"").code == Some(0));
+fn etcd_is_reached_with_a_password() {
+    let Some(etcd) = Etcd::start() else { return };
     for words in [
         "user add root:root",
         "user grant-role root root",
         "user add tidemill:sesame",
         "role add leader",
-        "role grant-permission leader readwrite /tidemill/ --prefix",
+        "role grant-permission leader readwrite /tidemill/default/leader",
         "user grant-role tidemill leader",
         "auth enable",
     ] {
-        etcdctl(words).succeeds();
+        etcd.etcdctl().args(words.split(' ')).succeeds();
     }
-    let mut down = Etcd::start().unwrap();
-    down.server.kill();
-    let own = format!("endpoints={},{} ca={ca} certificate={certificate} key={key}", down.address, etcd.address);
-    let settings = |login: &str| {
-        let own = Vec::from_iter(format!("{own} {login}").split(' ').map(|it| format!("high-availability.etcd.{it}")));
-        format!("{STORAGE} high-availability.type=etcd {}", own.join(" "))
-    };
-
-    let mut stranger = Cluster::start(&settings("user=tidemill password=barley"));
-    stranger.server.says("invalid user ID or password");
-    let manager = Cluster::start(&settings("user=tidemill password=sesame"));
+    let login = |password| with_etcd(&format!("endpoints={} user=tidemill password={password}", etcd.address));
+    login("barley").server.says("invalid user ID or password");
+    let manager = login("sesame");
     leads(&manager);
     assert!(!format!("{} {}", manager.get("/jobmanager/config"), manager.server.log()).contains("sesame"));
+}
+
+#[test]
+fn etcd_is_reached_with_certificates_past_a_member_that_is_frozen() {
+    let dir = tempfile::tempdir().unwrap();
+    certify(dir.path(), "etcd");
+    let [ca, certificate, key] = ["-ca.pem", ".pem", ".key"].map(|it| format!("{}/etcd{it}", dir.path().display()));
+    let options = format!("--client-cert-auth --trusted-ca-file={ca} --cert-file={certificate} --key-file={key}");
+    let Some(etcd) = Etcd::launch("https", &Vec::from_iter(options.split(' ').map(str::to_owned))) else { return };
+    let frozen = TcpListener::bind("127.0.0.1:0").unwrap();
+    let endpoints = format!("endpoints={},{}", frozen.local_addr().unwrap(), etcd.address);
+    leads(&with_etcd(&format!("{endpoints} ca={ca} certificate={certificate} key={key}")));
 }
 
 #[test]
