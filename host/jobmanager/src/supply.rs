@@ -74,7 +74,7 @@ impl JobManager {
 }
 
 async fn work(manager: JobManager, provider: Arc<dyn Provider>, mut orders: UnboundedReceiver<Order>) {
-    while let Some(order) = orders.recv().await {
+    while let Some(order) = orders.recv().await.filter(|_| manager.leads()) {
         let answer = match order {
             Order::List => timed(provider.list()).await,
             Order::Start(name) => timed(provider.start(&name)).await.map(|()| Vec::new()),

@@ -17,7 +17,8 @@ pub fn application(job: &JobArgs) -> Result<ExitCode> {
     let config = job.config()?;
     let component = job::fetch(&config, &job.job_and_args[0])?;
     super::run(config, super::JOB_MANAGER, async |process, mut signals| {
-        let Some(mut serving) = super::start_unless_told_to_stop(process, Mode::Application, &mut signals).await? else {
+        let Some(mut serving) = super::start_unless_told_to_stop(process, Mode::Application, &mut signals).await?
+        else {
             return Ok(ExitCode::SUCCESS);
         };
         let manager = &serving.manager;

@@ -23,8 +23,8 @@ impl Latest {
         self.0.are_kept()
     }
 
-    pub fn record(&self, metadata: &Metadata) -> Result<(), Error> {
-        if self.is_kept() { self.0.write(&metadata.job_id, &metadata.encode()) } else { Ok(()) }
+    pub fn record(&self, job_folder: &Folder, metadata: &Metadata) -> Result<(), Error> {
+        if self.is_kept() { self.0.write(job_folder.name(), &metadata.encode()) } else { Ok(()) }
     }
 
     /// Fails if a later leader may have missed a snapshot that has just been written.

@@ -102,7 +102,9 @@ impl Shelf {
     /// Makes a checkpoint count. It is later than all before it.
     pub fn add(&mut self, snapshot: Snapshot) -> Result<(), Error> {
         self.in_doubt = true;
-        if let Err(error) = self.claim.latest.record(&snapshot.metadata).and_then(|()| Ok(write(&snapshot)?)) {
+        if let Err(error) =
+            self.claim.latest.record(self.folder(), &snapshot.metadata).and_then(|()| Ok(write(&snapshot)?))
+        {
             self.unfinished = self.claim.latest.is_kept().then_some(snapshot);
             return Err(error);
         }

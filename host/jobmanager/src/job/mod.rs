@@ -4,8 +4,8 @@ mod change;
 mod clients;
 mod evict;
 mod log;
-mod room;
 mod probation;
+mod room;
 mod supervisor;
 
 use std::sync::{Arc, OnceLock};

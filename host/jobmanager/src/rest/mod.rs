@@ -40,8 +40,8 @@ use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 
 pub use following::JobProgress;
-pub use metrics::{Exposition, Labels, Sees, serve_metrics};
 pub use front::{Port, Server, Standby};
+pub use metrics::{Exposition, Labels, Sees, serve_metrics};
 pub use plans::Plans;
 pub use refusal::status_of;
 pub use savepoints::dispose_savepoint;

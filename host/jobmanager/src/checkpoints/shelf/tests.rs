@@ -113,24 +113,18 @@ fn job_folder(shared: &Shared) -> Folder {
     shared.storage.folder(shared.dir.path().to_str().unwrap()).unwrap().child(&JOB.to_string())
 }
 
-fn own_checkpoint(folder: &Folder, number: u64) -> Snapshot {
-    let mut snapshot = checkpoint(folder, number, &[]);
-    snapshot.metadata.job_id = JOB.to_string();
-    snapshot
-}
-
 #[test]
 fn a_successor_completes_a_recorded_checkpoint_and_its_predecessor_adds_no_other() {
     let shared = Shared::new();
     let (folder, old) = (job_folder(&shared), Latest::new(Some(&shared.lead(1).0)));
     let (mut shelf, _) = Shelf::open(Claim::with(folder.clone(), &old).unwrap(), 1).unwrap();
-    shelf.add(own_checkpoint(&folder, 1)).unwrap();
+    shelf.add(checkpoint(&folder, 1, &[])).unwrap();
     // It is frozen between its two writes, with its lock.
-    old.record(&own_checkpoint(&folder, 2).metadata).unwrap();
+    old.record(&folder, &checkpoint(&folder, 2, &[]).metadata).unwrap();
 
     let new = Latest::new(Some(&shared.lead(2).0));
     assert_eq!(Restore::own(JOB, folder.clone(), &new).unwrap().unwrap().snapshot.metadata.number, 2);
-    assert!(shelf.add(own_checkpoint(&folder, 3)).is_err() && shelf.close().is_err());
+    assert!(shelf.add(checkpoint(&folder, 3, &[])).is_err() && shelf.close().is_err());
     assert_eq!(folder.list().unwrap().folders, ["chk-1", "chk-2"]);
     assert!(matches!(Claim::new(folder), Err(Error::StillRunning(_))));
 }
@@ -141,7 +135,7 @@ fn no_restart_goes_behind_a_checkpoint_that_a_successor_would_complete() {
     let (folder, latest) = (job_folder(&shared), Latest::new(Some(&shared.lead(1).0)));
     let (mut shelf, _) = Shelf::open(Claim::with(folder.clone(), &latest).unwrap(), 1).unwrap();
     folder.write("chk-1", b"in the way".into()).unwrap();
-    assert!(shelf.add(own_checkpoint(&folder, 1)).is_err() && shelf.settle().is_err());
+    assert!(shelf.add(checkpoint(&folder, 1, &[])).is_err() && shelf.settle().is_err());
     folder.delete("chk-1").unwrap();
     shelf.settle().unwrap();
     assert_eq!(shelf.latest().unwrap().metadata.number, 1);
