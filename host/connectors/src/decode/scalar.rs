@@ -190,3 +190,19 @@ fn boolean(text: &str) -> Option<bool> {
     let yes = is_among(["true", "t", "yes", "1"]);
     (yes || is_among(["false", "f", "no", "0"])).then_some(yes)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_integer_is_what_the_standard_library_reads() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let mut text: Vec<u8> = (0..random.usize(1..=18)).map(|_| random.u8(b'0'..=b'9')).collect();
+            let place = random.usize(..2 * text.len());
+            text.get_mut(place).into_iter().for_each(|byte| *byte = random.choice(*b"-/: \x00\xb5\xff").unwrap());
+            assert_eq!(short_integer(&text), str::from_utf8(&text).ok().and_then(|text| text.parse().ok()));
+        }
+    }
+}

@@ -286,3 +286,55 @@ impl<'de> MapAccess<'de> for Fields<'de> {
         self.next_element_seed(seed)?.ok_or_else(|| Error::new("a value was asked for before its field"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+
+    use super::*;
+    use crate::codec::trace;
+    use crate::runtime::frame::pack;
+
+    #[derive(Debug, Default, PartialEq, Deserialize)]
+    #[serde(default)]
+    struct Derived {
+        first: i64,
+        second: i64,
+    }
+
+    /// Stops at the first place that is empty, as a visitor written by hand may.
+    #[derive(Debug, PartialEq)]
+    struct ByHand(Derived);
+
+    impl<'de> Deserialize<'de> for ByHand {
+        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            deserializer.deserialize_struct("ByHand", &["first", "second"], ByHand(Derived::default()))
+        }
+    }
+
+    impl<'de> Visitor<'de> for ByHand {
+        type Value = Self;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("two numbers")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut places: A) -> Result<Self, A::Error> {
+            let Some(first) = places.next_element()? else { return Ok(self) };
+            Ok(Self(Derived { first, second: places.next_element()?.unwrap_or_default() }))
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, names: A) -> Result<Self, A::Error> {
+            Derived::deserialize(serde::de::value::MapAccessDeserializer::new(names)).map(Self)
+        }
+    }
+
+    #[test]
+    fn a_field_after_one_that_is_left_out_is_still_read() {
+        let (mut frame, word) = (Vec::new(), |number: i64| number.to_le_bytes().to_vec());
+        pack(&mut frame, &mut [&mut vec![0], &mut word(0), &mut vec![1], &mut word(7)]);
+        let column = Column::new(&trace::type_of::<Derived>(), &mut Columns::of(&frame));
+        assert_eq!(column.read::<Derived>(0).unwrap(), Derived { first: 0, second: 7 });
+        assert_eq!(column.read::<ByHand>(0).unwrap(), ByHand(Derived { first: 0, second: 7 }));
+    }
+}

@@ -109,3 +109,50 @@ impl Place {
         self.bytes[key.len()..length].copy_from_slice(value.unwrap_or_default());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use super::*;
+    use crate::runtime::report::Entry;
+
+    #[test]
+    fn a_read_gives_the_last_write_and_seldom_sends_the_report() {
+        type Map = BTreeMap<(u32, Vec<u8>), Vec<u8>>;
+        report::set_batch_records(usize::MAX);
+        // The host has the map as it was when a report was last sent.
+        let (mut recent, mut map, mut hosts, mut sent) = (Recent::default(), Map::new(), Map::new(), 0);
+        for round in 0..20_000_u32 {
+            let random = FixedState::with_seed(1).hash_one(round).to_le_bytes();
+            let (cell, key) = (u32::from(random[0] % 8), vec![random[1] % 64; 1 + usize::from(random[2] % 2) * ROOM]);
+            match random[3] {
+                0 => {
+                    recent.note_clearing();
+                    map.retain(|entry, _| entry.0 != cell);
+                }
+                1..30 => {
+                    recent.note_change(cell, &key, None);
+                    map.remove(&(cell, key));
+                }
+                30..60 => {
+                    recent.note_change(cell, &key, Some(&random[4..]));
+                    map.insert((cell, key), random[4..].to_vec());
+                }
+                _ => {
+                    let fetch = || {
+                        if std::mem::replace(&mut sent, report::number()) != report::number() {
+                            hosts = map.clone();
+                        }
+                        hosts.get(&(cell, key.clone())).cloned()
+                    };
+                    let read = recent.get((cell, &key), random[4] < 20, fetch, |value| value.map(Vec::from));
+                    assert_eq!(read.as_ref(), map.get(&(cell, key)), "round {round}");
+                    continue;
+                }
+            }
+            report::add(Entry::Put, 0, cell, 0);
+        }
+        assert!((1..1000).contains(&report::number()), "{} reports", report::number());
+    }
+}
