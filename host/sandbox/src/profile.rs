@@ -48,6 +48,10 @@ impl Profiler {
             return;
         }
         let trace = capture();
+        // The epoch ended while the host was copying a batch in.
+        if trace.frames().len() == 1 {
+            return;
+        }
         let is_cut = trace.frames().len() == MAX_FRAMES;
         let outer = is_cut.then(|| "(outer functions)".to_owned());
         let names: Vec<_> = outer.into_iter().chain(trace.frames().iter().rev().map(name)).collect();

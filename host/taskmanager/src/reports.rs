@@ -14,13 +14,13 @@ const DETAILS_PAUSE: Duration = Duration::from_secs(1);
 pub struct Reported {
     slot: Option<usize>,
     metrics: Metrics,
-    /// With when they were sent.
-    details: Option<(Arc<Details>, Instant)>,
+    details: Arc<Details>,
+    details_due: Instant,
 }
 
 impl Reported {
     pub fn nothing(slot: Option<usize>) -> Self {
-        Self { slot, metrics: Metrics::default(), details: None }
+        Self { slot, metrics: Metrics::default(), details: Arc::default(), details_due: Instant::now() }
     }
 
     pub fn new_metrics(&mut self, task: &TaskControl) -> Option<Metrics> {
@@ -33,15 +33,20 @@ impl Reported {
 
     /// As [`Self::last_details`], but not too often.
     pub fn new_details(&mut self, task: &TaskControl, now: Instant) -> Option<Arc<Details>> {
-        let is_due = self.details.as_ref().is_none_or(|&(_, sent)| sent + DETAILS_PAUSE <= now);
-        is_due.then(|| self.last_details(task, now)).flatten()
+        if now < self.details_due {
+            return None;
+        }
+        self.details_due = now + DETAILS_PAUSE;
+        self.last_details(task)
     }
 
     /// Unless they are those that were sent.
-    pub fn last_details(&mut self, task: &TaskControl, now: Instant) -> Option<Arc<Details>> {
+    pub fn last_details(&mut self, task: &TaskControl) -> Option<Arc<Details>> {
         let details = Details { slot: self.slot, ..task.details() };
-        let has_changed = self.details.as_ref().is_none_or(|(sent, _)| **sent != details);
-        has_changed.then(|| self.details.insert((Arc::new(details), now)).0.clone())
+        (*self.details != details).then(|| {
+            self.details = Arc::new(details);
+            self.details.clone()
+        })
     }
 }
 

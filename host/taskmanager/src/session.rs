@@ -285,7 +285,7 @@ impl Session<'_> {
         let Some(Running { slot, control, mut reported, .. }) = self.tasks.remove(&task) else { return };
         let job = task.attempt.job;
         self.census.remove(task, &outcome);
-        if let Some(details) = reported.last_details(&control, Instant::now()).filter(|it| !it.metrics.is_empty()) {
+        if let Some(details) = reported.last_details(&control).filter(|it| !it.metrics.is_empty()) {
             self.send(ToJobManager::Details(job, vec![(task, details)]));
         }
         self.outboxes.get(&job).into_iter().for_each(|outbox| outbox.flush());

@@ -54,6 +54,10 @@ for (const [name, expected] of Object.entries({
   misspeltHandler: /onTimr would never be called/,
   misspeltOption: /gzip is not an option here/,
   wrongSideOutput: /map has no side output "late"/,
+  misnamedMetric: /a metric's name is .* not 'late rows'.*failures\.ts:\d+/s,
+  unorderedBounds: /the histogram sizes needs .* in rising order/,
+  fallingCounter: /lowers.*not -1\. Use a Gauge/s,
+  metricForEachRecord: /'order_64' is over a task's limit of 64 metrics/,
   writesBroadcast: /only in onBroadcast/,
 })) {
   test(`a clear error: ${name}`, () => assert.match(failure(name), expected));

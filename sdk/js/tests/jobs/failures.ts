@@ -1,4 +1,4 @@
-import { EndOfInput, Files, Session, SideOutput, t, Tumbling, Watermarks, type Env } from "tidemill";
+import { Counter, EndOfInput, Files, Histogram, Session, SideOutput, t, Tumbling, Watermarks, type Env } from "tidemill";
 
 interface Order {
   readonly id: number;
@@ -106,3 +106,15 @@ export const writesBroadcast = (env: Env) =>
       const rules = states.broadcast("rules");
       return { onBroadcast() {}, onRecord: () => rules.clear() };
     });
+
+export const misnamedMetric = () => new Counter("late rows");
+export const unorderedBounds = () => new Histogram("sizes", [10, 10]);
+export const fallingCounter = (env: Env) =>
+  orders(env)
+    .map(() => new Counter("stock").inc(-1))
+    .name("lowers");
+export const metricForEachRecord = (env: Env) =>
+  env.fromIter(Array.from({ length: 65 }, (_, id) => id)).map((id) => {
+    new Counter(`order_${id}`).inc();
+    return id;
+  });
