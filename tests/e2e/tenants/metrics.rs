@@ -29,4 +29,7 @@ fn a_tenant_scrapes_only_its_own_jobs() {
     let shown = |slot: &Value| (slot["state"].clone(), slot["tenant"].clone(), slot["memory-bytes"].is_null());
     let held = json!("ALLOCATED");
     assert_eq!([shown(&slots[0]), shown(&slots[1])], [(held.clone(), json!("ann"), false), (held, Value::Null, true)]);
+
+    his.cancel();
+    assert!(cluster.server.log().contains(&format!("job={} tenant=\"bob\"", his.id)));
 }

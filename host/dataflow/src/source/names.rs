@@ -51,7 +51,7 @@ mod tests {
             (r#"{"version":1,"origin":"stdin","offset":0}"#, "standard input"),
             (r#"{"version":1,"kafka":{"partition":{"topic":"orders","partition":3}}}"#, "orders-3"),
             ("[1,2]", "[1,2]"),
-            (&"é".repeat(500), &"é".repeat(100)),
+            ("é".repeat(500).as_str(), "é".repeat(100).as_str()),
         ] {
             names.add(0, position);
             assert_eq!(names.holder(0), Some(Holder::Split(expected.into())));

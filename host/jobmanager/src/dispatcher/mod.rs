@@ -121,7 +121,7 @@ impl JobManager {
 
     /// Starts all the package's jobs, or none. Blocks while it checks the snapshot, the input and the output.
     pub fn submit(&self, submit: &Submit) -> Result<Submitted, Error> {
-        let printed = Arc::new(Log::new(JobId([0; 16]), false));
+        let printed = Arc::new(Log::new(JobId([0; 16]), None, false));
         let console = self.0.options.console.clone().unwrap_or_else(|| console_of(printed.clone()));
         let (launches, mut restore) = match Main::run(self, submit, true, console)? {
             Main::Help(text) => return Ok(Submitted::Help(text)),
@@ -131,7 +131,7 @@ impl JobManager {
         let (mut jobs, mut ready, mut printed) = (Vec::new(), Vec::new(), printed.read(0, false).entries);
         for mut launch in launches {
             self.check_id(&launch.record, takes_over)?;
-            let log = Arc::new(Log::new(launch.record.id, submit.is_attached));
+            let log = Arc::new(Log::new(launch.record.id, launch.record.tenant.clone(), submit.is_attached));
             printed.drain(..).for_each(|(stream, text)| log.append(stream, text));
             ready.push(planning::prepare(&mut launch, restore.take().map(|it| *it), self.mode(), &log)?);
             jobs.push(JobHandle::new(self, launch, log, Some(submit.code.hold.clone())));

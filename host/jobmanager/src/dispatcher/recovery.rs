@@ -79,7 +79,8 @@ impl JobManager {
     }
 
     fn adopt(&self, record: Record, known: &BTreeSet<JobId>) -> Result<(), Error> {
-        let (log, package) = (Arc::new(Log::new(record.id, false)), record.end.is_none().then(|| self.hold(&record)));
+        let log = Arc::new(Log::new(record.id, record.tenant.clone(), false));
+        let package = record.end.is_none().then(|| self.hold(&record));
         let has_gone_back = record.fallback.as_ref().is_some_and(|old| known.contains(&old.id));
         let job = JobHandle::new(self, Launch::new(self, record)?, log, package);
         self.0.jobs.lock().insert(job.id(), job.clone());

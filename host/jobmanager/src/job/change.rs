@@ -188,7 +188,8 @@ impl JobHandle {
 /// Gives the job the slots that are kept after `follows`. Blocks.
 pub(super) fn start(manager: &JobManager, record: Record, follows: JobId) -> Result<JobHandle, Error> {
     let mut launch = Launch::new(manager, record)?;
-    let (log, package) = (Arc::new(Log::new(launch.record.id, false)), manager.hold(&launch.record));
+    let log = Arc::new(Log::new(launch.record.id, launch.record.tenant.clone(), false));
+    let package = manager.hold(&launch.record);
     let restore = launch.resume()?;
     let prepared = planning::prepare(&mut launch, restore, manager.mode(), &log)?;
     let job = JobHandle::new(manager, launch, log, Some(package));

@@ -18,6 +18,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Log {
     job: JobId,
+    tenant: Option<String>,
     kept: Mutex<Kept>,
     changed: Notify,
 }
@@ -44,9 +45,9 @@ pub struct LogPage {
 
 impl Log {
     /// If `is_attached`, the job waits rather than lose what its client has not read.
-    pub fn new(job: JobId, is_attached: bool) -> Self {
+    pub fn new(job: JobId, tenant: Option<String>, is_attached: bool) -> Self {
         let kept = Kept { attached: is_attached.then(|| (0, Instant::now())), ..Kept::default() };
-        Self { job, kept: Mutex::new(kept), changed: Notify::new() }
+        Self { job, tenant, kept: Mutex::new(kept), changed: Notify::new() }
     }
 
     pub fn notice(&self, line: &str) {
@@ -56,7 +57,7 @@ impl Log {
 
     /// For the JobManager's own log, in which a job's text must not pass for another line.
     pub fn trace(&self, line: &str) {
-        tracing::info!(job = %self.job, "{}", line.replace(char::is_control, " "));
+        tracing::info!(job = %self.job, tenant = self.tenant.as_deref(), "{}", line.replace(char::is_control, " "));
     }
 
     pub fn append(&self, stream: LogStream, text: String) {
@@ -132,7 +133,7 @@ mod tests {
     use super::*;
 
     fn filled(is_attached: bool) -> Log {
-        let log = Log::new(JobId([0; 16]), is_attached);
+        let log = Log::new(JobId([0; 16]), None, is_attached);
         (0..30).for_each(|number| log.append(LogStream::Stdout, format!("{number:02}").repeat(50_000)));
         log
     }
