@@ -65,6 +65,12 @@ struct Need {
     shortage: Option<Shortage>,
 }
 
+impl Need {
+    fn owed(&self) -> usize {
+        if self.held > 0 { self.missing } else { 0 }
+    }
+}
+
 /// One pass over the jobs that lack slots.
 #[derive(Default)]
 pub struct Round(BTreeMap<Tenant, Standing>);
@@ -72,6 +78,8 @@ pub struct Round(BTreeMap<Tenant, Standing>);
 #[derive(Default)]
 struct Standing {
     slots: usize,
+    /// Those that jobs have lost while they hold others. They get them back whatever the quota, so they count against it.
+    owed: usize,
     jobs: usize,
     /// Whether each is new, and its arrival, with the next in turn last.
     waiting: Vec<(bool, u64, JobId)>,
@@ -163,6 +171,7 @@ impl Queue {
                 let standing = round.0.entry(need.tenant.clone()).or_default();
                 (standing.slots, standing.jobs) =
                     (standing.slots + need.held, standing.jobs + usize::from(need.has_run));
+                standing.owed += need.owed();
                 standing.waiting.extend((need.missing > 0).then_some((!need.has_run, need.arrival, job)));
             }
             round.0.values_mut().for_each(|standing| standing.waiting.sort_unstable_by(|a, b| b.cmp(a)));
@@ -183,7 +192,8 @@ impl Queue {
         let (Some(need), Some(standing)) = (self.jobs.get(&turn.job), round.0.get_mut(&turn.tenant)) else {
             return false;
         };
-        let (mut free, mut held, mut jobs, needed) = (free, standing.slots, standing.jobs, need.missing);
+        let (mut free, mut held, mut jobs, needed) =
+            (free, standing.slots + standing.owed, standing.jobs, need.missing);
         for (&job, (tenant, slots)) in self.kept.iter().filter(|&(&job, _)| need.follows != Some(job)) {
             let (heirs, theirs) = self.heirs(job);
             free = free.saturating_sub(slots.saturating_sub(theirs));
@@ -206,6 +216,7 @@ impl Queue {
         }
         if shortage.is_none() {
             (standing.slots, standing.jobs) = (standing.slots + needed, standing.jobs + usize::from(!need.has_run));
+            standing.owed -= need.owed();
             (need.held, need.missing, need.has_run) = (need.held + needed, 0, true);
             // Those that were passed have fewer free slots to speak of.
             self.is_settled = false;

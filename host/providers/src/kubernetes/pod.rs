@@ -31,7 +31,6 @@ impl Recipe<'_> {
             merge(&mut pod, layer);
         }
         let (options, so_far) = (self.options, &pod["spec"]["containers"][0]);
-        ensure!(so_far["name"] == CONTAINER, "spec.containers of a pod template must be a list");
         ensure!(
             options.image.is_some() || so_far["image"].is_string(),
             "the pods need an image. Set kubernetes.container.image.ref"
@@ -83,6 +82,8 @@ pub fn template(options: &PodOptions) -> Result<Value> {
         let pod: Value = yaml_serde::from_str(&fs::read_to_string(file)?)?;
         let is_pod = pod["kind"].is_null() || pod["kind"] == "Pod";
         ensure!(is_pod && (pod["spec"].is_object() || pod["metadata"].is_object()), "it must be the YAML of a Pod");
+        let containers = &pod["spec"]["containers"];
+        ensure!(containers.is_null() || containers.is_array(), "spec.containers must be a list");
         let metadata = json!({"labels": pod["metadata"]["labels"], "annotations": pod["metadata"]["annotations"]});
         Ok(json!({"metadata": metadata, "spec": pod["spec"]}))
     };

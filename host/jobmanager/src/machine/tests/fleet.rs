@@ -273,3 +273,17 @@ fn the_minimum_and_kept_slots_are_supplied_and_needless_requests_are_withdrawn()
     it.pass(100);
     assert_eq!((it.starts.len(), it.workers.len(), it.links.len()), (3, 1, 1));
 }
+
+#[test]
+fn slots_that_are_being_replaced_still_count_against_the_quota() {
+    let mut it = Supplied::new(rules());
+    it.cluster.handle(Event::Quotas([("team".into(), Quota { slots: Some(4), jobs: None })].into()));
+    it.submit(1, Some("team"), 4);
+    it.connect_all();
+    it.kill(&it.names()[0]);
+    it.cluster.join(A, vec![None]);
+    it.submit(2, Some("team"), 1);
+    it.pass(5);
+    it.connect_all();
+    assert_eq!(it.held(), 4);
+}

@@ -70,18 +70,22 @@ fn run(seed: u64) {
     };
     calm(&mut it, 100);
     let holders = Vec::from_iter(it.cluster.slots.values().flatten().flatten().map(|slot| slot.job.0[0]));
-    let held_by = |team: Option<&str>| holders.iter().filter(|&&number| tenant(number) == team).count();
-    assert!(held_by(Some("team")) <= QUOTA);
+    let held_by = |number: u8| holders.iter().filter(|&&holder| holder == number).count();
+    let admitted = jobs.iter().filter(|&&(number, _)| tenant(number) == Some("team") && held_by(number) > 0);
+    let claimed: usize = admitted.map(|&(_, needed)| needed as usize).sum();
+    assert!(claimed <= QUOTA);
     for &(number, needed) in &jobs {
-        let lacking = needed as usize - holders.iter().filter(|&&holder| holder == number).count();
-        let is_over_quota = tenant(number) == Some("team") && held_by(Some("team")) + lacking > QUOTA;
+        let lacking = needed as usize - held_by(number);
+        let is_over_quota = tenant(number) == Some("team") && held_by(number) == 0 && claimed + lacking > QUOTA;
         let is_over_limit = holders.len() + lacking > rules.max_slots;
         assert!(lacking == 0 || is_over_quota || is_over_limit, "job {number} waits: {}", it.waiting(number));
     }
     let (starts, idle) = (it.starts.len(), it.cluster.slots_held().iter().filter(|&&held| held == 0).count());
     assert!(idle <= least, "{idle} are idle");
+    calm(&mut it, 30);
+    assert_eq!(it.starts.len(), starts, "they come and go");
 
-    jobs.iter().rev().for_each(|&(number, _)| it.cluster.handle(Event::Cancel(JobId([number; 16]))));
+    jobs.iter().for_each(|&(number, _)| it.cluster.handle(Event::Cancel(JobId([number; 16]))));
     calm(&mut it, 15);
-    assert_eq!((it.workers.len(), it.links.len(), it.starts.len()), (least, least, starts));
+    assert_eq!((it.workers.len(), it.links.len()), (least, least));
 }
