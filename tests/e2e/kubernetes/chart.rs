@@ -15,6 +15,8 @@ use crate::examples::assert_same;
 use crate::support::{Running, part_lines, root};
 
 const TASK_MANAGERS: &str = "pods -l app.kubernetes.io/component=taskmanager";
+/// So that no TaskManager is released while a new leader reads its jobs.
+const PATIENT: &str = r"config.resourcemanager\.taskmanager-timeout=3min";
 
 fn helm(namespace: &Namespace) -> Option<Command> {
     let mut helm = tool("helm")?;
@@ -73,7 +75,8 @@ fn a_job_gets_pods_survives_the_loss_of_one_and_gives_them_back() {
 #[test]
 fn pods_are_adopted_after_a_failover_replaced_after_an_upgrade_and_removed_with_the_release() {
     let (Some(namespace), shared) = (restricted_namespace(), tempfile::tempdir().unwrap()) else { return };
-    let values = format!("highAvailability.enabled=true,highAvailability.storageDir={}/ha", shared.path().display());
+    let values =
+        format!("highAvailability.enabled=true,highAvailability.storageDir={}/ha,{PATIENT}", shared.path().display());
     let Some(()) = install(&namespace, shared.path(), &values) else { return };
     let (mut kubelet, out) = (Kubelet::new(&namespace), shared.path().join("out"));
     let args = format!("--output {} --rate 2000 count", out.display());

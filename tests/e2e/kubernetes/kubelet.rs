@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::io::BufReader;
+use std::panic::{self, AssertUnwindSafe};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc::{Receiver, channel};
 use std::{fs, thread};
@@ -104,8 +105,9 @@ impl<'a> Kubelet<'a> {
                 let end = json!({"exitCode": code, "reason": "Error", "message": log.lines().last()});
                 // A Deployment then makes another pod, where a real kubelet would restart the container.
                 reports.push((name.clone(), "Failed", json!({"terminated": end}), false));
-            } else if !pod.is_ready && pod.passes("readinessProbe") {
-                assert!(pod.passes("startupProbe") && pod.passes("livenessProbe"));
+            } else if !pod.is_ready
+                && ["startupProbe", "livenessProbe", "readinessProbe"].iter().all(|it| pod.passes(it))
+            {
                 pod.is_ready = true;
                 reports.push((name.clone(), "Running", json!({"running": {}}), true));
             }
@@ -121,7 +123,14 @@ impl<'a> Kubelet<'a> {
         let (job_managers, folder) =
             (Vec::from_iter((1..=JOB_MANAGERS).map(address)).join(","), self.folder.path().join(name));
         fs::create_dir(&folder).unwrap();
-        let mut command = container::command(self.namespace, manifest, &ip, &job_managers, &folder, self.folder.path());
+        let claims = self.folder.path();
+        let prepare = || container::command(self.namespace, manifest, &ip, &job_managers, &folder, claims);
+        let mut command = match panic::catch_unwind(AssertUnwindSafe(prepare)) {
+            Ok(command) => command,
+            // The last pods of a cluster that is being removed may find what they need gone.
+            Err(_) if super::names(self.namespace, "deployments").is_empty() => return,
+            Err(cause) => panic::resume_unwind(cause),
+        };
         let (server, manifest) = (Server::start(name, &mut command), manifest.clone());
         self.pods
             .insert(name.into(), Pod { server, manifest, ip, is_deleted: false, is_ready: false, has_ended: false });

@@ -134,7 +134,7 @@ impl Cluster {
             return Ok(Progress::Done(Started::Ready(self.url(manifests).await?)));
         }
         let refusal = status::items(&deployment.data["status"]["conditions"]).find(|it| it["type"] == "ReplicaFailure");
-        Ok(match pods.first().map(status::state) {
+        Ok(match pods.iter().map(status::state).max_by_key(|it| matches!(it, WorkerState::Ended(_))) {
             Some(WorkerState::Ended(how)) => Progress::Failed(how),
             Some(WorkerState::Held(reason)) => Progress::Waiting(reason),
             Some(WorkerState::Alive) => Progress::Waiting("its pod is starting".into()),
