@@ -80,6 +80,7 @@ describe("a job's page", { skip }, () => {
     at(silent, async (page) => {
       await shows(diagnosis(page), /watermark is held back by split .*kiosk.* of “shop orders/);
       await shows(region(page, "Chains").getByRole("link", { name: "shop orders" }), "Holds the watermark");
+      await shows(page.getByRole("definition"), "None yet");
     }));
 
   test("has the past for its charts when it is opened", async () => {

@@ -55,7 +55,7 @@ function options(lines: Line[], scale: Scale, ink: string, onHover: (index: numb
     width: 0,
     height: HEIGHT,
     ms: 1,
-    padding: [12, 8, 0, 0],
+    padding: [12, 24, 0, 0],
     legend: { show: false },
     cursor: { y: false, drag: { x: false, y: false }, sync: { key: "time" }, points: { size: 6 } },
     scales: { y: { range } },

@@ -1,7 +1,7 @@
 // A graph of chains. Its nodes are ordinary elements, so they wrap text and take the focus as others do.
 
 import type { VNode } from "preact";
-import { useId, useMemo, useState } from "preact/hooks";
+import { useId, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { Icon } from "./icon";
 import { layOut, type Size } from "./layered";
 import { useWidth } from "./layout";
@@ -18,6 +18,8 @@ interface Props {
   nodes: { id: string; content: VNode }[];
   edges: GraphEdge[];
   nodeSize: Size;
+  /** The node to scroll to, if the graph does not fit. */
+  inView?: string;
 }
 
 /** Below this width the graph runs downward. */
@@ -40,7 +42,7 @@ export function NodeTitle({ name, subtasks }: { name: string; subtasks: number }
   );
 }
 
-export function Graph({ nodes, edges, nodeSize }: Props): VNode {
+export function Graph({ nodes, edges, nodeSize, inView }: Props): VNode {
   const [frame, room] = useWidth();
   const [zoom, setZoom] = useState(1);
   const arrow = useId();
@@ -51,9 +53,18 @@ export function Graph({ nodes, edges, nodeSize }: Props): VNode {
   const { width, height, corners, routes } = useMemo(() => layOut(ids, edges, nodeSize, flow), [shape, flow]);
   const scale = zoom * Math.max(LEGIBLE, Math.min(1, room / width));
 
+  const viewport = useRef<HTMLDivElement>(null);
+  useLayoutEffect(() => {
+    const [corner, view] = [corners.get(inView ?? ""), viewport.current!];
+    if (!corner) return;
+    const [x, y] = [(corner.x + nodeSize.width / 2) * scale, (corner.y + nodeSize.height / 2) * scale];
+    view.scrollTo(x - view.clientWidth / 2, y - view.clientHeight / 2);
+  }, [inView, corners, scale]);
+
   return (
     <div class="graph" ref={frame}>
-      <div class="viewport" tabIndex={width * scale > room + 1 ? 0 : undefined}>
+      {" "}
+      <div class="viewport" ref={viewport} tabIndex={width * scale > room + 1 ? 0 : undefined}>
         <div class="extent" style={{ width: `${Math.floor(width * scale)}px`, height: `${height * scale}px` }}>
           <div class="sheet" style={{ width: `${width}px`, height: `${height}px`, scale: String(scale) }}>
             <svg width={width} height={height} aria-hidden="true">

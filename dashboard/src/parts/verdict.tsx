@@ -18,6 +18,8 @@ const LOOKS: Record<Diagnosis["kind"], [IconName, tone: string]> = {
   ended: ["stop", "neutral"],
 };
 
+export const toneOf = (kind: Diagnosis["kind"]): string => LOOKS[kind][1];
+
 interface Props {
   diagnosis?: Diagnosis;
   isBrief?: boolean;

@@ -7,7 +7,9 @@ import { Bar, State, TimeBar } from "../../parts/figures";
 import { Card, Table, useFirst } from "../../parts/layout";
 import { isRunning, leastWatermark, taken } from "./load";
 
-const ROWS = 16;
+/** Of more subtasks than this, the busiest come first. */
+const ROWS = 8;
+const PATH_ENDING = 32;
 /** A subtask that gets this many times the average of the others is pointed out. */
 const SKEW = 2;
 
@@ -18,7 +20,9 @@ export function ChainDetails({ chain, chains }: { chain: Chain; chains: Chain[] 
   const [most, all] = [greatest(subtasks.map(records)), sum(subtasks.map(records))];
   const isSkewed = subtasks.length > 1 && most >= 10 && most > (SKEW * (all - most)) / (subtasks.length - 1);
   const [shown, more] = useFirst(
-    subtasks.length > ROWS ? subtasks.toSorted((a, b) => records(b) - records(a)) : subtasks,
+    subtasks.length > ROWS
+      ? subtasks.toSorted((a, b) => (isLive ? b.busy - a.busy : records(b) - records(a)))
+      : subtasks,
     ROWS,
   );
   const isTimed = leastWatermark(chain) !== null || subtasks.some((it) => it["watermark-held-by"]);
@@ -80,6 +84,9 @@ export function ChainDetails({ chain, chains }: { chain: Chain; chains: Chain[] 
   );
 }
 
+/** Paths differ at their ends. */
+const ending = (path: string): string => (path.length > PATH_ENDING ? `…${path.slice(-PATH_ENDING)}` : path);
+
 function Holder({ subtask, chains }: { subtask: Subtask; chains: Chain[] }): VNode | null {
   const holder = subtask["watermark-held-by"];
   if (!holder) return null;
@@ -89,7 +96,7 @@ function Holder({ subtask, chains }: { subtask: Subtask; chains: Chain[] }): VNo
       : `subtask ${holder.subtask + 1} of ${chains.find(({ id }) => id === holder.vertex)?.name}`;
   return (
     <small class="clipped" title={name}>
-      set by {name}
+      {subtask.watermark == null ? "waits for" : "set by"} {"split" in holder ? ending(name) : name}
     </small>
   );
 }

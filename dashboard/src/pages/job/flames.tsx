@@ -135,6 +135,12 @@ export function Flames({ root, chain }: { root: Frame; chain: string }): VNode {
             </button>
           ))}
         </div>
+        {!inRust && (
+          <p class="muted">
+            For a Python or TypeScript job these are the interpreter's functions, not the job's. A stripped Rust job has
+            no names.
+          </p>
+        )}
         <p class="pointed">
           <b>{percent(current.frame.value / root.value)}</b>
           <span class="muted">{plural(current.frame.value, "sample")}</span>

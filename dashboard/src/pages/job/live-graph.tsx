@@ -5,6 +5,7 @@ import type { Chain, Diagnosis, Job, Subtask } from "../../api/shapes";
 import { count, percent, rate } from "../../format";
 import { State, TimeBar } from "../../parts/figures";
 import { Graph, type GraphEdge, NodeTitle } from "../../parts/graph";
+import { toneOf } from "../../parts/verdict";
 import { link } from "../../route";
 import { busiest, given, isRunning, mostBackpressured, taken, total } from "./load";
 
@@ -38,11 +39,11 @@ export function LiveGraph({ job, chains, diagnosis, chosen }: Props): VNode {
         href={link(`jobs/${job.jid}/overview`, { chain: chain.id })}
         state={job.vertices.find(({ id }) => id === chain.id)?.status ?? "SCHEDULED"}
         isChosen={chain.id === chosen}
-        flag={diagnosis?.vertex === chain.id ? FLAGS[diagnosis.kind] : undefined}
+        blamedFor={diagnosis?.vertex === chain.id ? diagnosis.kind : undefined}
       />
     ),
   }));
-  return <Graph nodes={nodes} edges={edgesOf(job, chains)} nodeSize={NODE} />;
+  return <Graph nodes={nodes} edges={edgesOf(job, chains)} nodeSize={NODE} inView={chosen} />;
 }
 
 function edgesOf(job: Job, chains: Chain[]): GraphEdge[] {
@@ -79,10 +80,10 @@ interface NodeProps {
   href: string;
   state: string;
   isChosen: boolean;
-  flag?: string;
+  blamedFor?: Diagnosis["kind"];
 }
 
-function ChainNode({ chain, href, state, isChosen, flag }: NodeProps): VNode {
+function ChainNode({ chain, href, state, isChosen, blamedFor }: NodeProps): VNode {
   const isLive = isRunning(chain);
   const [busy, backpressured] = isLive ? [busiest(chain), mostBackpressured(chain)] : [0, 0];
   const heat = {
@@ -95,7 +96,7 @@ function ChainNode({ chain, href, state, isChosen, flag }: NodeProps): VNode {
       : count(total(chain.subtasks, (it) => figure(it.totals)));
   return (
     <a class="node" href={href} style={heat} aria-current={isChosen}>
-      {flag && <span class="flag">{flag}</span>}
+      {blamedFor && <span class={`flag tone-${toneOf(blamedFor)}`}>{FLAGS[blamedFor]}</span>}
       <NodeTitle name={chain.name} subtasks={chain.subtasks.length} />
       <span class="row">
         <span>

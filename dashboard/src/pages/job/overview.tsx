@@ -69,7 +69,10 @@ function Totals({ job, progress, chains }: { job: Job; progress: Progress; chain
     ) : (
       <Stat label={label} value={count(progress[name])} note={`records${more}`} />
     );
-  const { watermark, late, skipped, "input-bytes": size, "dead-letters": dead } = progress;
+  // The server gives the least of the watermarks that exist, which says nothing while a task still waits for its first.
+  const lacksWatermark = all((it) => Number(it.watermark == null && it["watermark-held-by"] != null)) > 0;
+  const watermark = lacksWatermark ? null : progress.watermark;
+  const { late, skipped, "input-bytes": size, "dead-letters": dead } = progress;
   const [day, time] = eventTime(watermark).split(" ");
   const lag = isLive && isDate(watermark) ? job.now - watermark : -1;
   const longest = `${duration(progress["longest-checkpoint-millis"])} at longest`;
@@ -78,9 +81,10 @@ function Totals({ job, progress, chains }: { job: Job; progress: Progress; chain
       {flow(
         "Read",
         "records-read",
-        size ? `, ${percent(Math.min(progress["input-bytes-read"] / size, 1))} of the input` : "",
+        size ? `, ${percent(Math.min(progress["input-bytes-read"] / size, 1))}  of all` : "",
       )}
       {flow("Written", "records-written")}
+      {lacksWatermark && <Stat label="Watermark" value="None yet" note="an input has given no time" />}
       {isDate(watermark) && (
         <Stat
           label="Watermark (UTC)"
@@ -88,7 +92,7 @@ function Totals({ job, progress, chains }: { job: Job; progress: Progress; chain
           note={lag >= 0 && lag < DAY ? `${duration(lag)} behind the clock` : day}
         />
       )}
-      {late > 0 && <Stat label="Late" value={count(late)} note="records missed their window" />}
+      {late > 0 && <Stat label="Late" value={count(late)} note="missed their window" />}
       {skipped + dead > 0 && (
         <Stat label="Bad records" value={count(skipped + dead)} note={`${count(skipped)} skipped`} isAlarming />
       )}

@@ -34,9 +34,11 @@ struct Diagnosis {
     subtask: Option<u32>,
 }
 
-fn load((task, reading): (&TaskReport, &Reading)) -> Load {
+fn load(task: &TaskReport, reading: Option<&Reading>) -> Load {
+    let is_starting = task.phase < Phase::Running;
+    let Some(reading) = reading else { return Load { is_starting, ..Load::default() } };
     Load {
-        is_starting: task.phase < Phase::Running,
+        is_starting,
         busy: reading.busy(),
         backpressured: reading.backpressured(),
         cpu_cores: reading.cpu_cores(),
@@ -51,16 +53,18 @@ fn load((task, reading): (&TaskReport, &Reading)) -> Load {
 /// Names a job's bottleneck, or the input that holds its watermark back, or why it waits
 #[utoipa::path(get, path = "/jobs/{job}/diagnosis", tag = "jobs", responses((status = OK, body = Diagnosis)))]
 async fn job_diagnosis(caller: Caller, Path(job): Path<String>) -> Answer<Diagnosis> {
-    let (report, readings) = readings(&caller.api, &caller.job(&job)?).await;
+    let job = caller.job(&job)?;
+    // Rates take a moment to measure, and say nothing of a job that does not run.
+    let (report, readings) = match job.report() {
+        report if report.is_up() => readings(&caller.api, &job).await,
+        report => (report, Vec::new()),
+    };
     let (graph, standstills) = (&report.spec.graph, caller.api.histories.standstills(&report));
-    let chains = graph.vertices.iter().zip(standstills).enumerate().map(|(index, (vertex, standstill))| {
-        let places = tasks::places(&report.tasks, index);
-        Chain {
-            name: &vertex.name,
-            senders: graph.edges.iter().filter(|edge| edge.to == index).map(|edge| edge.from).collect(),
-            subtasks: report.tasks[places.clone()].iter().zip(&readings[places]).map(load).collect(),
-            standstill,
-        }
+    let chains = graph.vertices.iter().zip(standstills).enumerate().map(|(index, (vertex, standstill))| Chain {
+        name: &vertex.name,
+        senders: graph.edges.iter().filter(|edge| edge.to == index).map(|edge| edge.from).collect(),
+        subtasks: tasks::places(&report.tasks, index).map(|at| load(&report.tasks[at], readings.get(at))).collect(),
+        standstill,
     });
     let finding = diagnose(&Situation {
         now: now_millis(),

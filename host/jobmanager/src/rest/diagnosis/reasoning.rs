@@ -194,7 +194,7 @@ impl Situation<'_> {
         if is_only_slow || !(self.is_flowing() || standstill.records_read >= FAR_AHEAD) {
             return None;
         }
-        let stood = date(self.load(held)?.watermark).map_or("not started".into(), |date| format!("stood at {date}"));
+        let stood = date(self.load(held)?.watermark).map_or("not moved".into(), |date| format!("stood at {date}"));
         let (input, time) = (self.input_name(reader), span(standstill.time));
         let sentence = format!("The watermark is held back by {input}: it has {stood} for {time}.");
         let advice = "No window closes until that input's time moves on. If it may be silent, give the job's \

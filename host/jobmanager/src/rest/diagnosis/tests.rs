@@ -103,7 +103,7 @@ fn a_stalled_watermark_is_followed_upstream_to_its_split() {
     finds(&job, Kind::Watermark, Some(0), &["split “orders-3” of “read”", "1970-01-02 00:00:00 UTC for 45 s"]);
     job.chains[2].subtasks[1].watermark = None;
     job.chains[0].subtasks[1].holder = Some(Holder::Input(Subtask { vertex: 2, index: 0 }));
-    finds(&job, Kind::Watermark, Some(0), &["subtask 2 of “read”", "not started"]);
+    finds(&job, Kind::Watermark, Some(0), &["subtask 2 of “read”", "not moved"]);
     job.chains[2].standstill.time = Duration::from_secs(9);
     finds(&job, Kind::Healthy, None, &[]);
 }
