@@ -7,6 +7,7 @@ mod recovery;
 mod security;
 mod sources;
 mod values;
+pub mod yaml;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -212,6 +213,9 @@ mod tests {
             ("", "s3.secret-key: hunter2", "-D s3.secret-key has no value"),
             ("pipeline.name: [[a]]", "pipeline.name=a", "pipeline.name needs a value"),
             ("pipeline.name=a", "pipeline.name=a", "must be YAML"),
+            ("rest.port: 1\nrest:\n  port: 2", "pipeline.name=a", "rest.port is given twice"),
+            ("rest:\n\tport: 2", "pipeline.name=a", "Line 2 has a tab"),
+            ("rest.port:\u{a0}1\nrest.address: a", "pipeline.name=a", "Line 1 has a no-break space"),
         ] {
             let error = format!("{:#}", load(yaml, &[definition]).err().unwrap());
             assert!(error.contains(expected), "{error}");

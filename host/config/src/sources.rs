@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 use yaml_serde::Value;
 
-use crate::{SECRETS, Settings, keys};
+use crate::{SECRETS, Settings, keys, yaml};
 
 /// A definition wins over those before it, they over the environment, and that over the file.
 pub fn read(file: Option<&Path>, definitions: &[String]) -> Result<Settings> {
@@ -31,10 +31,7 @@ pub fn variable(key: &str) -> String {
 }
 
 fn read_file(file: &Path, settings: &mut Settings) -> Result<()> {
-    let bytes = std::fs::read(file)?;
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!is_malformed, "it is not UTF-8. Save it as UTF-8");
-    match yaml_serde::from_str(&text)? {
+    match yaml::parse(&yaml::decode(&std::fs::read(file)?)?)? {
         Value::Null => Ok(()),
         members @ Value::Mapping(_) => flatten("", &members, settings),
         _ => bail!("it must be YAML with a `key: value` on each line"),
@@ -53,7 +50,8 @@ fn flatten(key: &str, value: &Value, settings: &mut Settings) -> Result<()> {
         Value::Sequence(items) => items.iter().map(scalar).collect::<Option<Vec<_>>>().map(|items| items.join(",")),
         single => scalar(single),
     };
-    settings.insert(key.into(), text.with_context(|| format!("{key} needs a value, or a list of plain values"))?);
+    let text = text.with_context(|| format!("{key} needs a value, or a list of plain values"))?;
+    ensure!(settings.insert(key.into(), text).is_none(), "{key} is given twice, whole and nested. Keep one");
     Ok(())
 }
 

@@ -1,12 +1,12 @@
-//! Reading and writing the file. It holds passwords, so no error repeats a value that was not understood.
+//! Reading and writing the file.
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::de::DeserializeOwned;
+use anyhow::{Context, Result, anyhow, bail};
+use tidemill_config::yaml;
 use yaml_serde::Value;
 
 use crate::{NamedConnection, Tenants, VERSION};
@@ -25,7 +25,7 @@ pub fn read(path: &Path) -> Result<Tenants> {
 
 /// Reads a file that holds what would stand under one connection's name.
 pub fn read_connection(path: &Path) -> Result<NamedConnection> {
-    let read = text(path).and_then(|text| yaml(&text.context("it does not exist")?));
+    let read = text(path).and_then(|text| yaml::parse(&text.context("it does not exist")?));
     read.with_context(|| format!("cannot use the connection in {}", path.display()))
 }
 
@@ -74,29 +74,16 @@ fn text(path: &Path) -> Result<Option<String>> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         other => other?,
     };
-    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
-    ensure!(!is_malformed, "it is not UTF-8. Save it as UTF-8");
-    Ok(Some(text.into_owned()))
+    yaml::decode(&bytes).map(Some)
 }
 
 pub(crate) fn parse(text: &str) -> Result<Tenants> {
     // This pass also finds a key that is given twice, of which a map would silently keep the last.
-    match yaml::<Value>(text)?.get("version").and_then(Value::as_u64) {
+    match yaml::parse::<Value>(text)?.get("version").and_then(Value::as_u64) {
         Some(version) if version == u64::from(VERSION) => {}
         Some(version) => bail!("it has version {version}, and this Tidemill reads version {VERSION}. Use a newer one"),
         None => bail!("it must be YAML with the keys `version: {VERSION}` and `tenants`"),
     }
-    let tenants: Tenants = yaml(text)?;
+    let tenants: Tenants = yaml::parse(text)?;
     tenants.check().map(|()| tenants)
-}
-
-fn yaml<T: DeserializeOwned>(text: &str) -> Result<T> {
-    yaml_serde::from_str(text).map_err(|error| {
-        let message = error.to_string();
-        let around_value = message.split_once("invalid type: ").zip(message.rsplit_once(", expected "));
-        match around_value {
-            Some(((place, _), (_, wanted))) => anyhow!("{place}expected {wanted}"),
-            None => anyhow!(message),
-        }
-    })
 }
