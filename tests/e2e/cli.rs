@@ -46,6 +46,14 @@ fn help_before_the_job_is_ours_and_after_it_the_jobs() {
 }
 
 #[test]
+fn a_flag_of_ours_after_the_job_gets_a_hint() {
+    let refusal = |args: &[&str]| run(&[], "tests/jobs/strain").args(args).fails_with(&["unexpected argument"]).stderr;
+    assert!(refusal(&["-p", "2"]).ends_with("If -p is meant for tidemill, put it before the job\n"));
+    assert!(refusal(&["-Drest.port=0"]).contains("If -D is meant"));
+    assert!(!refusal(&["--speed"]).contains("meant for tidemill"));
+}
+
+#[test]
 fn a_wrong_command_line_exits_with_2() {
     for (args, cause) in [
         (&["run"][..], "<JOB>"),

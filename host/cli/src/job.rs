@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use tidemill_client::{COMPILE_ARGUMENT, Package, Run};
 use tidemill_config::Config;
 use tidemill_sandbox::{Compiler, Sandbox};
@@ -44,6 +44,17 @@ pub fn store(storage: &Storage, location: &str, component: Vec<u8>) -> Result<()
 /// Builds the job if need be.
 pub fn to_run(path: &Path) -> Result<Run> {
     Ok(Run::new(Package::new(package_name(path), read(path)?)))
+}
+
+/// Adds a hint if the job has refused an argument that was likely meant for `tidemill`.
+pub fn refused(error: tidemill_client::Error, job_args: &[String]) -> anyhow::Error {
+    const OURS: [&str; 7] = ["-p", "--parallelism", "-m", "-d", "-s", "-D", "--config"];
+    let sentence = error.to_string();
+    let is_named = |flag: &str| sentence.split([' ', '\'', '"', '\n']).any(|word| word == flag);
+    match OURS.into_iter().find(|flag| is_named(flag) && job_args.iter().any(|arg| arg.starts_with(flag))) {
+        Some(flag) => anyhow!("{}\nIf {flag} is meant for tidemill, put it before the job", sentence.trim_end()),
+        None => error.into(),
+    }
 }
 
 pub fn package_name(path: &Path) -> String {

@@ -31,7 +31,7 @@ pub async fn run(args: &RunArgs) -> Result<ExitCode> {
 
     let (mut signals, mut submission) = (Signals::new()?, std::pin::pin!(client.submit(run)));
     let (submitted, signalled) = tokio::select! {
-        submitted = &mut submission => (submitted?, None),
+        submitted = &mut submission => (submitted.map_err(|error| job::refused(error, args.job.args()))?, None),
         code = signals.next() => match timeout(LAST_MOMENT, submission).await {
             Ok(Ok(submitted)) => (submitted, Some(code)),
             Ok(Err(_)) => return Ok(code.into()),
