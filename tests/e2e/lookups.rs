@@ -1,6 +1,6 @@
 //! The lookup operator, against an HTTP server of the test's own.
 
-mod service;
+pub mod service;
 
 use std::collections::BTreeMap;
 use std::fs;

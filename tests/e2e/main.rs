@@ -9,6 +9,7 @@ mod rest;
 
 mod cli;
 mod cluster;
+mod compatibility;
 mod conformance;
 mod control_plane;
 mod crashes;

@@ -1,9 +1,9 @@
 //! What jobs do with state: expiry, timers, operator state and broadcast state, across stops and rescaling.
 
-mod everything;
+pub mod everything;
 mod fraud;
 mod large;
-mod partials;
+pub mod partials;
 
 use std::ops::Range;
 use std::time::Duration;

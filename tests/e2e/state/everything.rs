@@ -2,17 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::Path;
 
 use serde_json::{Value, json};
 
 use crate::examples::{Language, assert_same, in_every_language};
-use crate::stateful::{HASHMAP, ROCKSDB, entries, inspect, joined, listing, scenario};
+use crate::stateful::{HASHMAP, Job, ROCKSDB, entries, inspect, joined, listing, scenario};
 use crate::support::{Running, root, sorted_lines};
 
 in_every_language!(the_kept_savepoint_restores, every_kind_of_state_moves_and_is_shown);
 
 /// All that the `everything` scenario prints, but for its processing-time timers.
-fn model() -> Vec<String> {
+pub fn model() -> Vec<String> {
     let mut lines: Vec<_> = (0..60).step_by(10).map(|number| format!("held {number}")).collect();
     for rest in 0..3 {
         let (key, numbers): (_, Vec<i64>) = (format!("k{rest}"), (rest..60).step_by(3).collect());
@@ -45,11 +46,16 @@ fn the_kept_savepoint_restores(language: Language) {
         Language::Python => "python",
         Language::TypeScript => "typescript",
     });
+    assert_restores(&scenario(language, "everything"), &folder);
+}
+
+/// `folder` is a savepoint after 30 records, with what had been printed by then.
+pub fn assert_restores(job: &Job, folder: &Path) {
     let before = sorted_lines(&fs::read_to_string(folder.join("printed.txt")).unwrap());
     // Its processing-time timers are long overdue.
     let expected = [model(), (0..3).map(|key| format!("alarm k{key}")).collect()].concat();
     for options in [format!("-p 3 {HASHMAP}"), format!("-p 1 {ROCKSDB}")] {
-        let rest = scenario(language, "everything").options(&options).from(&folder).finish();
+        let rest = job.options(&options).from(folder).finish();
         assert_same(&expected, &[before.clone(), rest].concat(), &options);
     }
 }

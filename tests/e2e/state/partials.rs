@@ -6,13 +6,13 @@ use crate::examples::{Language, assert_same};
 use crate::stateful::{HASHMAP, Job, ROCKSDB, entries, inspect, listing, scenario};
 use crate::support::Running;
 
-const COUNT: i64 = 120_000;
+pub const COUNT: i64 = 120_000;
 
 fn counts() -> Job {
     scenario(Language::Rust, "counts").args(&format!("--count {COUNT} --splits 2"))
 }
 
-fn expected() -> Vec<String> {
+pub fn expected() -> Vec<String> {
     let mut counts = BTreeMap::<String, u64>::new();
     for number in 0..COUNT {
         let (key, start) = (number / 2 % 3000, number - number % 50_000);

@@ -1,8 +1,10 @@
-//! Jobs for the tests of state and upgrades. `../python` and `../ts` hold the same ones, except for `counts` and `grind`.
+//! Jobs for the tests of state and upgrades. `../python` and `../ts` hold the same ones, except for `counts`, `grind`
+//! and those in `boundary`. A build of this program is kept in tests/fixtures/first-release.
 //!
 //! Most read the numbers below `--count`, each with itself as its time. With `--pause-at`, each split stops before that
 //! number, says "paused" on standard error and waits for ever, so that a test can stop the job at a known place.
 
+mod boundary;
 mod counts;
 mod everything;
 mod large;
@@ -41,6 +43,12 @@ struct Args {
     /// A time to live, or the delay of processing-time timers.
     #[arg(long, default_value_t = 3_600_000)]
     millis: i64,
+    /// Where `orders` reads and writes.
+    #[arg(long, default_value = "")]
+    folder: String,
+    /// The URL that it asks.
+    #[arg(long, default_value = "")]
+    service: String,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -97,6 +105,10 @@ fn main(env: &Env, args: Args) -> Result<(), String> {
         "hooks" => lifetimes::hooks(&numbers()),
         "metrics" => metrics::measure(&numbers()),
         "grind" => metrics::grind(&numbers()),
+        "orders" => boundary::orders(env, &args),
+        "pages" => boundary::pages(&numbers()),
+        "panic" | "spin" => boundary::failure(&numbers(), args.scenario == "spin"),
+        "servers" => boundary::servers(env),
         other => return Err(format!("there is no scenario '{other}'")),
     }
     Ok(())
