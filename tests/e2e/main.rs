@@ -43,3 +43,4 @@ mod stateful;
 mod support;
 mod tenants;
 mod upgrades;
+mod yarn;

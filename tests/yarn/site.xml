@@ -29,16 +29,18 @@
   <!-- One node, with room for every test. -->
   <property name="yarn.nodemanager.resource.memory-mb" value="65536"/>
   <property name="yarn.nodemanager.resource.cpu-vcores" value="64"/>
-  <property name="yarn.nodemanager.env-whitelist" value="PATH,HOME,LD_LIBRARY_PATH,TIDEMILL_CACHE_DIR"/>
+  <property name="yarn.nodemanager.env-whitelist" value="PATH,LD_LIBRARY_PATH,TIDEMILL_CACHE_DIR"/>
   <property name="yarn.nodemanager.vmem-check-enabled" value="false"/>
   <property name="yarn.resourcemanager.nodemanagers.heartbeat-interval-ms" value="200"/>
 
-  <!-- The queue `narrow` has YARN's usual limit on application masters, which leaves it room for one. -->
-  <property name="yarn.scheduler.capacity.root.queues" value="default,narrow"/>
-  <property name="yarn.scheduler.capacity.root.default.capacity" value="80"/>
+  <!-- `narrow` and `single` have YARN's usual limit on application masters, which leaves each room for one. -->
+  <property name="yarn.scheduler.capacity.root.queues" value="default,narrow,single"/>
+  <property name="yarn.scheduler.capacity.root.default.capacity" value="60"/>
   <property name="yarn.scheduler.capacity.root.default.maximum-am-resource-percent" value="1"/>
   <property name="yarn.scheduler.capacity.root.narrow.capacity" value="20"/>
   <property name="yarn.scheduler.capacity.root.narrow.maximum-capacity" value="20"/>
+  <property name="yarn.scheduler.capacity.root.single.capacity" value="20"/>
+  <property name="yarn.scheduler.capacity.root.single.maximum-capacity" value="20"/>
 
   <!-- What takes minutes or a day elsewhere happens during a test. -->
   <property name="yarn.am.liveness-monitor.expiry-interval-ms" value="15000"/>

@@ -107,6 +107,9 @@ pub enum Command {
     /// Start or stop a cluster on Kubernetes
     #[command(subcommand)]
     Kubernetes(crate::kubernetes::KubernetesCommand),
+    /// Start or stop a cluster on YARN
+    #[command(subcommand)]
+    Yarn(crate::yarn::YarnCommand),
     /// Print the script that lets a shell complete these commands
     Completions { shell: clap_complete::Shell },
 }

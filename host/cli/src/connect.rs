@@ -40,9 +40,7 @@ impl Cluster {
                 "{key} belongs to the cluster, and a job cannot set it. Set it where the cluster is started"
             );
         }
-        for (_, place) in settings.iter_mut().filter(|(key, _)| PLACE_KEYS.iter().any(|it| key.starts_with(it))) {
-            *place = absolute(place)?;
-        }
+        make_places_absolute(&mut settings)?;
         let address = self.address(&settings).unwrap_or_else(|| "localhost".into());
         Ok(builder(settings).connect(&address)?)
     }
@@ -63,6 +61,13 @@ impl Target {
 pub fn builder(settings: Settings) -> Builder {
     let builder = settings.into_iter().fold(Client::builder(), |builder, (key, value)| builder.set(key, value));
     builder.on_compile(|name| note(format_args!("Compiling {name} to machine code, which is kept for the next run")))
+}
+
+pub fn make_places_absolute(settings: &mut Settings) -> Result<()> {
+    for (_, place) in settings.iter_mut().filter(|(key, _)| PLACE_KEYS.iter().any(|it| key.starts_with(it))) {
+        *place = absolute(place)?;
+    }
+    Ok(())
 }
 
 /// The job may run in another folder than this command.

@@ -18,6 +18,7 @@ mod spellings;
 mod tenant;
 mod terminal;
 mod usage;
+mod yarn;
 
 use std::fs;
 use std::path::Path;
@@ -55,6 +56,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Taskmanager(config) => return serve::task_manager(config.load()?),
         Command::Cluster(config) => return serve::cluster(config.load()?),
         Command::Application(job) => return serve::application(&job),
+        Command::Yarn(command) => return block_on(yarn::execute(command)),
         Command::Plan { cluster, format, job } => block_on(plan::show(&cluster, &job, format))?,
         Command::List(args) => block_on(control::list(&args))?,
         Command::Logs { target, follow } => {

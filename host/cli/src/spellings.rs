@@ -12,9 +12,12 @@ const FLAGS: [(&str, &str); 4] =
 /// Respells those among the arguments, but for the ones that are a job's.
 pub fn respelled(args: impl Iterator<Item = OsString>) -> Vec<OsString> {
     let (mut args, cli): (Vec<_>, _) = (args.collect(), Cli::command());
-    let Some(command) = args.get(1).and_then(|name| cli.find_subcommand(name)) else { return args };
+    let (mut command, mut named) = (&cli, 1);
+    while let Some(inner) = args.get(named).and_then(|name| command.find_subcommand(name)) {
+        (command, named) = (inner, named + 1);
+    }
     let has_job = command.get_positionals().any(|arg| arg.is_trailing_var_arg_set());
-    let mut rest = args.iter_mut().skip(2);
+    let mut rest = args.iter_mut().skip(named);
     while let Some(arg) = rest.next() {
         if let Some((_, long)) = FLAGS.iter().find(|(flag, _)| arg == flag) {
             *arg = long.into();
@@ -41,6 +44,7 @@ mod tests {
     fn only_our_own_flags_are_respelled() {
         let respelled = |line: &str| super::respelled(line.split(' ').map(Into::into)).join(std::ffi::OsStr::new(" "));
         assert_eq!(respelled("t run -m h:1 -sae job -sae"), "t run -m h:1 --shutdown-on-attached-exit job -sae");
+        assert_eq!(respelled("t yarn application -p 2 job -full"), "t yarn application -p 2 job -full");
         assert_eq!(
             respelled("t stop ID -p -full -type native -detached"),
             "t stop ID -p -full --type native --detached"

@@ -8,6 +8,7 @@ mod security;
 mod sources;
 mod values;
 pub mod yaml;
+mod yarn;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -27,6 +28,7 @@ pub use recovery::{Backoff, CheckpointTiming, RestartStrategy};
 pub use security::{Listener, SecurityOptions};
 pub use sources::{read, variable};
 pub use values::size;
+pub use yarn::YarnOptions;
 
 /// The keys whose values are never shown.
 pub const SECRETS: &[&str] =
@@ -93,6 +95,7 @@ pub struct Config {
 
     pub provider: ProviderOptions,
     pub kubernetes: KubernetesOptions,
+    pub yarn: YarnOptions,
 
     pub metrics_port: Option<u16>,
     pub log_level: Option<tracing::level_filters::LevelFilter>,

@@ -6,11 +6,12 @@
 mod blueprint;
 pub mod kubernetes;
 mod process;
+pub mod yarn;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use futures::future::BoxFuture;
 use tidemill_config::{Config, ProviderKind};
 
@@ -75,6 +76,6 @@ pub async fn open(config: &Config, rpc: SocketAddr) -> Result<Option<Supply>> {
             let pods = kubernetes::Pods::open(config, blueprint).await?;
             Ok(Some(Supply { prefix: pods.prefix(), provider: Arc::new(pods), slots }))
         }
-        ProviderKind::Yarn => bail!("this build has no provider for YARN"),
+        ProviderKind::Yarn => yarn::supply(config, blueprint).map(Some),
     }
 }

@@ -103,7 +103,7 @@ pub const KEYS: &[Key] = &[
     },
 ];
 
-fn label(value: &str, longest: usize) -> Parsed<String> {
+pub fn label(value: &str, longest: usize) -> Parsed<String> {
     let is_plain = value.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit() || it == b'-');
     let fits = is_plain && (1..=longest).contains(&value.len()) && !value.starts_with('-') && !value.ends_with('-');
     fits.then(|| value.into())

@@ -10,6 +10,7 @@ mod recovery;
 mod rest;
 mod sandbox;
 mod security;
+mod yarn;
 
 use crate::Config;
 use crate::values::Parsed;
@@ -22,6 +23,7 @@ pub const TABLES: &[(&str, Scope, &[Key])] = &[
     ("High availability", Scope::Process, availability::KEYS),
     ("Providers of TaskManagers", Scope::Process, provider::KEYS),
     ("Kubernetes", Scope::Process, kubernetes::KEYS),
+    ("YARN", Scope::Process, yarn::KEYS),
     ("Isolation", Scope::Process, sandbox::KEYS),
     ("The REST API and its clients", Scope::Process, rest::KEYS),
     ("Metrics and logs", Scope::Process, monitoring::KEYS),
