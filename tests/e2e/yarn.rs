@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use crate::cluster::counting::counted;
 use crate::cluster::harness::{wait_for, wait_until};
+use crate::control_plane::{Etcd, free_port};
 use crate::support::Running;
 use daemons::{USER, Yarn, shared};
 use hosted::Hosted;
@@ -106,6 +107,13 @@ fn a_second_attempt_resumes_an_application_from_its_data_folder() {
 }
 
 #[test]
+fn a_second_attempt_resumes_an_application_with_high_availability() {
+    let (Some((yarn, _steady)), Some(etcd)) = (shared(), Etcd::start()) else { return };
+    let election = format!("high-availability.type=etcd high-availability.etcd.endpoints=http://{}", etcd.address);
+    outlives_its_job_manager(yarn, &format!("{election} high-availability.storageDir={{dir}}/availability"));
+}
+
+#[test]
 fn task_managers_end_when_their_job_manager_is_killed_behind_its_back() {
     let Some((yarn, _steady)) = shared() else { return };
     let cluster = Hosted::session(yarn, "slotmanager.number-of-slots.min=1");
@@ -156,7 +164,7 @@ fn a_cluster_outlives_the_expiry_of_masters_and_of_their_tokens_and_a_restart_of
     const FIRST_TOKEN_MILLIS: u64 = 72_000;
     let Some((yarn, steady)) = shared() else { return };
     // The first address of each kind has nobody, like a ResourceManager that is down.
-    let nobody = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let nobody = format!("127.0.0.1:{}", free_port());
     let addresses = yarn.settings().replace('=', &format!("={nobody},"));
     let cluster = Hosted::session(yarn, &format!("{addresses} slotmanager.number-of-slots.min=1"));
     let task_manager = only_task_manager(yarn, &cluster.id);

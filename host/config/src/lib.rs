@@ -88,6 +88,7 @@ pub struct Config {
     pub data_port: u16,
     pub reserved_for: Option<String>,
     pub drain_timeout: Duration,
+    pub orphan_timeout: Option<Duration>,
     pub cancellation_timeout: Duration,
     pub heartbeats: Heartbeats,
     pub scratch: Vec<PathBuf>,

@@ -16,7 +16,8 @@ const PAUSE: Duration = Duration::from_millis(500);
 const SUSPICIOUS_SILENCE: u32 = 5;
 
 impl TaskManager {
-    /// Serves the cluster until it has drained or is dismissed. Fails only if a JobManager refuses it for good.
+    /// Serves the cluster until it has drained or is dismissed. Fails if a JobManager refuses it for good, or none is
+    /// found in time.
     pub async fn join(&self, security: &Security, election: Option<Lookup>) -> Result<(), DialError> {
         let config = &self.options.config;
         let addresses = config.job_manager_addresses().iter().map(|it| Place::Address(with_port(it, config.rpc_port)));
@@ -25,7 +26,7 @@ impl TaskManager {
         loop {
             let found = match successor.take() {
                 Some(successor) => Some(Ok(successor)),
-                None => self.draining.run_until_cancelled(search.find(&|epoch| check_epoch(epoch, highest))).await,
+                None => self.draining.run_until_cancelled(self.find(&search, highest)).await,
             };
             let Some(Joined { address, epoch, mut link, packages }) = found.transpose()? else { return Ok(()) };
             tracing::info!("joined the JobManager at {address}");
@@ -48,6 +49,13 @@ impl TaskManager {
                 Ending::Drained | Ending::Dismissed => return Ok(()),
             }
         }
+    }
+
+    async fn find(&self, search: &Search<'_>, highest: u64) -> Result<Joined, DialError> {
+        let patience = self.options.config.orphan_timeout.unwrap_or(Duration::MAX);
+        let found = tokio::time::timeout(patience, search.find(&|epoch| check_epoch(epoch, highest))).await;
+        found
+            .map_err(|_| DialError::Unreachable("found no JobManager within taskmanager.registration.timeout".into()))?
     }
 
     /// Passes on a leader's messages, and looks for a later leader whenever they pause. Finding one breaks the link,

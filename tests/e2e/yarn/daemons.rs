@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use crate::cluster::harness::wait_for;
+use crate::control_plane::free_port;
 use crate::support::root;
 
 pub const USER: &str = "tester";
@@ -69,7 +70,8 @@ impl Yarn {
             tempfile::Builder::new().prefix("tidemill-yarn-").tempdir().unwrap().keep().canonicalize().unwrap();
         let machine = fs::read_to_string("/proc/sys/kernel/hostname").unwrap();
         fs::write(folder.join("hosts"), format!("127.0.0.1 localhost {machine}")).unwrap();
-        let ports = PORTS.map(|_| TcpListener::bind("127.0.0.1:0").unwrap()).map(|it| it.local_addr().unwrap().port());
+        let held = PORTS.map(|_| TcpListener::bind(("127.0.0.1", free_port())).unwrap());
+        let ports = held.map(|it| it.local_addr().unwrap().port());
         let [resources, node] = ["resources", "node"].map(|role| launch(role, &folder, ports));
         let (resources, node) = (ready(resources, "resources", &folder), ready(node, "node", &folder));
         let yarn =

@@ -62,6 +62,17 @@ fn the_next_job_manager_adopts_a_task_manager() {
 }
 
 #[test]
+fn a_task_manager_that_no_job_manager_comes_back_for_ends() {
+    let Some((yarn, _steady)) = shared() else { return };
+    let mut cluster = start(yarn, "orphaned", "slotmanager.number-of-slots.min=1 taskmanager.registration.timeout=5s");
+    cluster.server.says("has joined");
+    let id = only_task_manager(yarn, "orphaned");
+    cluster.server.kill();
+    let report = yarn.ended(&id);
+    assert!(report["diagnostics"].as_str().unwrap().contains("taskmanager.registration.timeout"), "{report}");
+}
+
+#[test]
 fn a_task_manager_that_cannot_start_says_why() {
     let Some((yarn, _steady)) = shared() else { return };
     let settings = "slotmanager.number-of-slots.min=1 resourcemanager.start-worker.retry-interval=1h";

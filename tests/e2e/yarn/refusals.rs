@@ -53,17 +53,18 @@ fn a_start_that_is_interrupted_is_withdrawn() {
 
 #[test]
 fn a_server_that_is_of_no_use_is_told_apart() {
-    for (answer, phrase) in [
-        ("401 Unauthorized\r\nWWW-Authenticate: Negotiate", "Kerberos, which Tidemill does not support"),
-        ("307 Temporary Redirect\r\nLocation: /", "it stands by"),
-        ("200 OK", "does not answer as YARN does"),
+    for (answer, body, phrase) in [
+        ("401 Unauthorized\r\nWWW-Authenticate: Negotiate", "", "Kerberos, which Tidemill does not support"),
+        ("200 OK", r#"{"clusterInfo": {"haState": "STANDBY"}}"#, "it stands by"),
+        ("200 OK", r#"{"clusterInfo": {"haState": "INITIALIZING"}}"#, "it is starting"),
+        ("200 OK", "<html>", "does not answer as YARN does"),
     ] {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = format!("-Dyarn.resourcemanager.webapp.address={}", listener.local_addr().unwrap());
         let server = thread::spawn(move || {
             let (mut stream, _) = listener.accept().unwrap();
             BufReader::new(&stream).lines().map(Result::unwrap).find(String::is_empty);
-            write!(stream, "HTTP/1.1 {answer}\r\nContent-Length: 0\r\n\r\n").unwrap();
+            write!(stream, "HTTP/1.1 {answer}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
         });
         tidemill().args(["yarn", "session", &address]).env("HADOOP_USER_NAME", USER).fails_with(&[phrase]);
         server.join().unwrap();

@@ -87,6 +87,12 @@ pub const KEYS: &[Key] = &[
         set: |config, _, value| duration(value, 0).map(|it| config.drain_timeout = it),
     },
     Key {
+        name: "taskmanager.registration.timeout",
+        default: Unset::Means("No limit, but 5 min on YARN"),
+        meaning: "How long a TaskManager looks for a JobManager before it exits.",
+        set: |config, _, value| duration(value, 1).map(|it| config.orphan_timeout = Some(it)),
+    },
+    Key {
         name: "task.cancellation.timeout",
         default: Unset::Value("10 s"),
         meaning: "How long a cancelled task may be stuck in a call to storage or a broker before the job goes on \

@@ -18,6 +18,8 @@ use crate::{Blueprint, Provider, Supply, Worker, WorkerState};
 pub fn supply(config: &Config, blueprint: Blueprint) -> Result<Supply> {
     let Blueprint { slots, memory, mut settings, secrets } = blueprint;
     settings.extend(secrets.into_iter().chain(yarn_settings(config)));
+    // Nothing else would give its container back if the JobManager were gone for good.
+    settings.entry("taskmanager.registration.timeout".into()).or_insert_with(|| "5 min".into());
     let (cluster, owner, files) = match Container::current() {
         Ok(Container { launch, attempt, .. }) => {
             let owner =

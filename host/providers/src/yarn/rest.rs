@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use reqwest::{Client, Method, Response, StatusCode, Url};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -150,20 +150,29 @@ impl Rest {
             let server = self.servers[index].as_str().trim_end_matches('/');
             let request = self.client.request(method.clone(), format!("{server}/ws/v1/cluster/apps{path}"));
             let request = request.query(&[("user.name", &self.user)]).query(query);
-            let cause = match body.iter().fold(request, |request, body| request.json(body)).send().await {
-                Ok(response) if is_from_standby(&response) => "it stands by, so name the others too".to_owned(),
-                Ok(response) => return Ok(response),
-                Err(error) => anyhow!(error).root_cause().to_string(),
+            let request = body.iter().fold(request, |request, body| request.json(body));
+            let asking = async {
+                self.check_active(server).await?;
+                anyhow::Ok(request.send().await?)
             };
-            causes.push(format!("{server}: {cause}"));
+            match asking.await {
+                Ok(response) => return Ok(response),
+                Err(error) => causes.push(format!("{server}: {}", error.root_cause())),
+            }
         }
         bail!("cannot reach YARN (yarn.resourcemanager.webapp.address) at {}", causes.join(", or at "))
     }
-}
 
-/// One that knows of no active one asks to be tried again.
-fn is_from_standby(response: &Response) -> bool {
-    response.status() == StatusCode::TEMPORARY_REDIRECT || response.headers().contains_key("refresh")
+    /// One that is starting answers before it has recovered its applications, and says that there are none.
+    async fn check_active(&self, server: &str) -> Result<()> {
+        let request = self.client.get(format!("{server}/ws/v1/cluster/info")).query(&[("user.name", &self.user)]);
+        let answer: Value = accepted(request.send().await?).await?.json().await.unwrap_or_default();
+        match answer["clusterInfo"]["haState"].as_str().context("it does not answer as YARN does")? {
+            "ACTIVE" => Ok(()),
+            "STANDBY" => bail!("it stands by, so name the others too"),
+            _ => bail!("it is starting or stopping"),
+        }
+    }
 }
 
 async fn accepted(response: Response) -> Result<Response> {
