@@ -22,7 +22,6 @@ use crate::profiles::{self, Profiles};
 /// With the size of a TaskManager's outbox, this caps how fast a job can print.
 const LOG_PAUSE: Duration = Duration::from_millis(20);
 
-#[expect(clippy::large_enum_variant, reason = "nearly all are messages, so boxing those would save nothing")]
 pub enum Command {
     Connect(LinkToTaskManager),
     Submit(Box<Submission>, Watcher),

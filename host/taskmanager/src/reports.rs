@@ -67,6 +67,8 @@ pub fn profile(
             tokio::time::sleep(duration).await;
         }
         let answer = recording.map(|it| it.finish()).map(|(functions, stacks)| Profile { functions, stacks });
-        _ = link.upgrade().map(|link| link.send(ToJobManager::Profile { request, answer }));
+        if let Some(link) = link.upgrade() {
+            _ = link.send(ToJobManager::Profile { request, answer });
+        }
     });
 }

@@ -42,7 +42,6 @@ pub use resource_manager::TaskManagerReport;
 pub struct TaskManagerId(pub u64);
 
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "nearly all are messages, so boxing those would save nothing")]
 pub enum Event {
     Submit(Box<Submission>),
     Cancel(JobId),
