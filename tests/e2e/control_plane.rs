@@ -198,13 +198,6 @@ impl Namespace {
         serde_json::from_str(&printed.stdout).unwrap()
     }
 
-    /// Manifests in YAML or JSON.
-    #[track_caller]
-    pub fn apply(&self, manifests: &str) {
-        let ran = self.kubectl().args(["apply", "--validate=strict", "-f", "-"]).fed(manifests.as_bytes());
-        assert_eq!(ran.code, Some(0), "{}", ran.stderr);
-    }
-
     /// One that has only the rights of a service account of this namespace.
     #[track_caller]
     pub fn kubeconfig_of(&self, account: &str) -> PathBuf {
