@@ -41,6 +41,8 @@ spec:
             - {name: TIDEMILL_CACHE_DIR, value: /tmp/cache}
             - name: TIDEMILL_JOBMANAGER_BIND_HOST
               valueFrom: {fieldRef: {fieldPath: status.podIP}}
+            - name: TIDEMILL_JOBMANAGER_HOST
+              valueFrom: {fieldRef: {fieldPath: status.podIP}}
           envFrom:
             {{- range .Values.envSecrets }}
             - secretRef: {name: {{ quote . }}}

@@ -173,7 +173,7 @@ fn job_manager(config: &Config, application: Option<&[String]>, files: Value) ->
     let args = [verb, "--config", &file].into_iter().chain(application.into_iter().flatten().map(String::as_str));
     let mut fixed = with_container(json!({
         "args": Vec::from_iter(args.map(literal)),
-        "env": [pod_address("jobmanager.bind-host")],
+        "env": [pod_address("jobmanager.bind-host"), pod_address("jobmanager.host")],
         "ports": [
             {"name": "rest", "containerPort": config.rest_port.unwrap_or(DEFAULT_REST_PORT)},
             {"name": "rpc", "containerPort": config.rpc_port},
