@@ -67,6 +67,10 @@ fn begin(manager: &JobManager, job: &JobArgs, component: Vec<u8>) -> Result<Opti
 /// Ends the cluster when the jobs have ended.
 async fn see_through(manager: &JobManager, supplier: Option<&mut Supplier>) -> ExitCode {
     let code = follow(manager).await;
+    // The cluster is now the next leader's, and this process is about to start again as a standby.
+    while !manager.leads() {
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+    }
     manager.dismiss_task_managers().await;
     if let Some(supplier) = supplier {
         supplier.finish(code == ExitCode::SUCCESS).await;
