@@ -14,5 +14,5 @@ def run(session: Session) -> None:
         engines.tidemill("Rust", "departures", flights.folder, "--lag-minutes", "1440"),
     ]
     flink, tidemill = session.race(contenders, flights.records, EXPECTED)
-    session.at_least("Flink's net time over Tidemill's whole process", flink.seconds / tidemill.wall, 2, "x")
+    session.at_least("Flink's net time over Tidemill's whole process", flink.seconds / tidemill.wall, 3.5, "x")
     session.at_most("Tidemill's peak RSS", tidemill.rss_mib, 256, " MiB")

@@ -11,5 +11,5 @@ def run(session: Session) -> None:
     text = inputs.words(millions=50)
     contenders = [engines.flink("WordCount", text.folder), engines.tidemill("Rust", "wordcount", text.folder)]
     flink, tidemill = session.race(contenders, text.records, EXPECTED)
-    session.at_least("Flink's net time over Tidemill's whole process", flink.seconds / tidemill.wall, 2, "x")
+    session.at_least("Flink's net time over Tidemill's whole process", flink.seconds / tidemill.wall, 2.5, "x")
     session.at_most("Tidemill's peak RSS", tidemill.rss_mib, 256, " MiB")
