@@ -247,10 +247,10 @@ fn metrics_count_calls_retries_hits_and_failures() {
     let job = cluster.submit("-p 1", path(Language::Rust), &args);
     job.runs();
     let vertex = job.get("")["vertices"][1]["id"].as_str().unwrap().to_owned();
-    let names = "numLookupCalls,numLookupRetries,numLookupCacheHits,numLookupFailures";
+    let names = "numLookupCacheHits,numLookupCalls,numLookupFailures,numLookupRetries";
     job.runs_until("all but the last are counted", || {
         let metrics = job.get(&format!("/vertices/{vertex}/subtasks/metrics?get={names}"));
-        metrics.as_array().unwrap().iter().map(|metric| metric["sum"].as_f64()).eq([4.0, 2.0, 3.0, 1.0].map(Some))
+        metrics.as_array().unwrap().iter().map(|metric| metric["sum"].as_f64()).eq([3.0, 4.0, 1.0, 2.0].map(Some))
     });
 }
 
