@@ -10,7 +10,8 @@ from harness.cache import CHECKOUT, call
 from harness.session import Session
 
 SLOTS_EACH = 4
-WIDTHS = [4, 1000, 2000]
+# A narrower job would not show: a peak RSS is never below that of the Python process that started the program.
+WIDTHS = [1000, 2000, 4000]
 
 
 def run(session: Session) -> None:
@@ -19,11 +20,11 @@ def run(session: Session) -> None:
     for width in WIDTHS:
         runs = [_schedule(program, width) for _ in range(session.runs)]
         figures[width] = seconds, mib = median(run[0] for run in runs), median(run[1] for run in runs)
-        print(f"  parallelism {width:5,} on {width // SLOTS_EACH:3} TaskManagers: {seconds:.3f} s, {mib:.1f} MiB")
-    (_, base), (seconds, single), (_, double) = figures.values()
+        print(f"  parallelism {width:5,} on {width // SLOTS_EACH:5,} TaskManagers: {seconds:.3f} s, {mib:.1f} MiB")
+    (seconds, single), (_, double), (_, fourfold) = figures.values()
     session.at_most("Scheduling at parallelism 1,000", seconds, 1, " s")
-    growth = (double - base) / (single - base)
-    session.at_most("Memory at twice the parallelism (its square would be 4)", growth, 2.5, "x")
+    growth = (fourfold - double) / (double - single)
+    session.at_most("Memory that a second doubling adds over the first (a square would give 4)", growth, 2.5, "x")
 
 
 def _schedule(program: Path, width: int) -> tuple[float, float]:
