@@ -3,7 +3,7 @@
 if [ -z "${TIDEMILL_CHROMIUM:-}" ]; then
   if ! command -v chromium >/dev/null && [ "$(id -u)" = 0 ] && command -v apt-get >/dev/null; then
     apt-get update -qq &&
-      DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null
+      DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends chromium fonts-inter fonts-dejavu-core >/dev/null
   fi
   TIDEMILL_CHROMIUM=$(command -v chromium chromium-browser google-chrome | head -n 1 || true)
   export TIDEMILL_CHROMIUM
