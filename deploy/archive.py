@@ -101,6 +101,8 @@ def stage(binary: Path, metadata: dict[str, Any], top: Path) -> None:
     for name, library in own_libraries(binary).items():
         run("strip", "--strip-debug", "-o", made(f"lib/{name}"), library)
         notices |= library_notices(library)
+    if (folder := os.environ.get("ROCKSDB_LIB_DIR")) and Path(folder, "librocksdb.a").exists():
+        notices |= library_notices(Path(folder, "librocksdb.a"))
     # RocksDB's own libraries look beside themselves already.
     run("patchelf", "--set-rpath", "$ORIGIN/../lib", top / "bin/tidemill")
 
