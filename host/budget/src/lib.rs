@@ -4,6 +4,7 @@
 //! A budget is a cap, not an allocator. Whoever keeps memory for a job holds a [`Reservation`] of about that size.
 
 pub mod cpu;
+pub mod huge_pages;
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -17,7 +17,7 @@ pub fn runtime() -> Result<Runtime> {
 
 pub fn sandbox(config: &Config, runtime: &Handle) -> Result<Sandbox> {
     let compiler = Compiler { program: env::current_exe()?, args: vec![COMPILE_ARGUMENT.into()] };
-    Ok(Sandbox::new(tidemill_build::cache_dir()?.join("compiled"), compiler, config.sandbox, runtime.clone())?)
+    Ok(Sandbox::new(tidemill_build::cache_dir()?.join("compiled"), compiler, config.sandbox, runtime.clone()))
 }
 
 /// Builds the job if need be.

@@ -26,10 +26,14 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{CommandFactory, Parser};
+use tidemill_budget::huge_pages;
 
 use args::{Cli, Command};
 use connect::block_on;
 use terminal::{OutputClosed, note};
+
+#[global_allocator]
+static ALLOCATOR: huge_pages::Allocator = huge_pages::Allocator;
 
 const FAILED: u8 = 1;
 /// The statuses that a shell gives a process that SIGINT, SIGPIPE or SIGTERM has ended.

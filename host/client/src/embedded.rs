@@ -58,7 +58,7 @@ impl Embedded {
         let (runtime, cache) = (runtime()?.clone(), tidemill_build::cache_dir().map_err(Error::invalid)?);
         let compiler = Compiler { program: compiler, args: vec![COMPILE_ARGUMENT.into()] };
         let sandbox = Sandbox::new(cache.join("compiled"), compiler, config.sandbox, runtime.clone());
-        let (sandbox, closed) = (sandbox.map_err(Error::internal)?, CancellationToken::new());
+        let closed = CancellationToken::new();
         Ok(Self { config, sandbox, hooks, runtime, jobs: <_>::default(), keepers: <_>::default(), closed })
     }
 

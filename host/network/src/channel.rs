@@ -9,6 +9,8 @@ use tidemill_protocol::Attempt;
 
 use crate::link::Link;
 
+const MESSAGES_TOGETHER: usize = 4;
+
 pub const COLUMNS: usize = 6;
 pub const MAX_BARRIER_BYTES: usize = 8 << 10;
 
@@ -92,7 +94,17 @@ impl Outlet {
 
     /// Follows [`Self::ready`].
     pub fn send(&self, message: Message) {
-        self.0.link.send(self.0.id, message);
+        self.0.link.send(self.0.id, message, 1);
+    }
+
+    /// The same, but it may wait for the next few, or for [`Self::flush`]. Waking the connection and the peer costs about
+    /// as much as making a batch.
+    pub fn send_with_next(&self, message: Message) {
+        self.0.link.send(self.0.id, message, MESSAGES_TOGETHER);
+    }
+
+    pub fn flush(&self) {
+        self.0.link.has_work.notify_one();
     }
 }
 

@@ -13,7 +13,7 @@ use crate::wire::{Frame, Incoming};
 use crate::{Batch, COLUMNS, Message};
 
 /// Small frames share a system call, and larger columns go past the buffer.
-const BUFFER_BYTES: usize = 64 << 10;
+const BUFFER_BYTES: usize = 128 << 10;
 
 /// Returns why the connection is over.
 pub(crate) async fn serve(link: &Link, stream: impl AsyncRead + AsyncWrite, heartbeats: Heartbeats) -> io::Error {

@@ -128,14 +128,18 @@ impl Link {
         Some(credit?.wanted)
     }
 
-    pub(crate) fn send(&self, id: ChannelId, message: Message) {
-        self.change(|state| {
-            if let Some(sending) = state.sending(id) {
-                sending.sent += u64::from(matches!(message, Message::Batch(_)));
-                sending.queue.push_back(message);
-                state.make_due(id);
-            }
-        });
+    /// Leaves the connection asleep while fewer than `company` messages wait, and there is credit for more.
+    pub(crate) fn send(&self, id: ChannelId, message: Message, company: usize) {
+        let mut state = self.state.lock();
+        let Some(sending) = state.sending(id) else { return };
+        sending.sent += u64::from(matches!(message, Message::Batch(_)));
+        sending.queue.push_back(message);
+        let can_wait = sending.queue.len() < company && sending.credit.is_some_and(|it| sending.sent < it.batches);
+        state.make_due(id);
+        drop(state);
+        if !can_wait {
+            self.has_work.notify_one();
+        }
     }
 
     pub(crate) fn grant(&self, id: ChannelId, batches: usize, records: usize) {

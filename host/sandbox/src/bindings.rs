@@ -1,9 +1,8 @@
-//! The code that wasmtime generates from the WIT.
+//! The code that wasmtime generates from the WIT. Only that for the exports is used.
 
 wasmtime::component::bindgen!({
     path: "../../wit",
     world: "job",
-    imports: { default: trappable },
     // An epoch cannot interrupt a guest that sleeps in WASI, but its future can be dropped.
     exports: { default: async },
 });

@@ -3,6 +3,7 @@
 use std::num::NonZero;
 
 use rustix::process::{Resource, getrlimit};
+use tidemill_budget::huge_pages;
 use wasmtime::{Config, Engine};
 
 use crate::Error;
@@ -10,6 +11,9 @@ use crate::profile::MAX_FRAMES;
 
 /// The most native stack that a guest's calls can take.
 pub(crate) const GUEST_STACK: usize = 512 << 10;
+/// The address space that wasmtime reserves for a memory, unless that is restricted.
+const RESERVATION: usize = 4 << 30;
+const SMALL_MEMORY: usize = 14 << 20;
 /// In a restricted address space, the room after each memory. A memory that outgrows it is moved.
 const ROOM_TO_GROW: u64 = 32 << 20;
 /// That room and two stacks, for a job of eight tasks to a slot.
@@ -30,6 +34,14 @@ pub(crate) fn new() -> Result<Engine, Error> {
         config.memory_reservation(0).memory_guard_size(64 << 10).memory_reservation_for_growth(ROOM_TO_GROW);
     }
     Engine::new(&config).map_err(|error| Error::Package(format!("this machine cannot run WebAssembly: {error:#}")))
+}
+
+/// Has what a memory grows by, once it is large, backed by huge pages. It has at most `bytes`, and holds `address`.
+pub(crate) fn prepare_to_grow(address: usize, bytes: usize) {
+    if address_space().is_none() {
+        // The memory starts no earlier than `bytes` before the address, and never moves.
+        huge_pages::ask_for(address + SMALL_MEMORY..address + RESERVATION.saturating_sub(bytes));
+    }
 }
 
 fn address_space() -> Option<u64> {

@@ -6,45 +6,22 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use tidemill_budget::{Account, Reservation, cpu};
-use wasmtime::component::{Linker, WasmList};
-use wasmtime::{Store, StoreContextMut, UpdateDeadline, WasmBacktrace, format_err};
+use wasmtime::component::WasmList;
+use wasmtime::{Store, UpdateDeadline, WasmBacktrace, format_err};
 use wasmtime_wasi::{ResourceTable, WasiCtx, WasiCtxView, WasiView};
 
 use crate::bindings::Job;
 use crate::bindings::exports::tidemill::job::guest::Refusal;
-use crate::bindings::tidemill::job::host::{Host, Payload};
 use crate::console::Lines;
 use crate::engine::GUEST_STACK;
+use crate::imports::{ImportResult, Imports, MAX_FRAME};
 use crate::limits::Limiter;
 use crate::verdict::{describe, shortened, with_panic_stack};
 use crate::watchdog::Watchdog;
 use crate::{Console, Error, Interrupt, Package, Profiler, Stream};
 
-const MAX_FRAME: usize = 32 << 20;
 const MAX_HANDLES: usize = 1024;
 const MAX_RANDOM_BYTES: u64 = 1 << 20;
-const WHEREABOUTS: &str = "tidemill:job/whereabouts@1.0.0";
-
-pub type ImportResult<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
-
-/// The `host` interface of the WIT. An error ends the guest, and comes back as [`Error::Import`].
-pub trait Imports: Send {
-    fn emit(&mut self, output: u32, frame: &[u8]) -> ImportResult<()>;
-    fn report(&mut self, frame: &[u8]) -> ImportResult<()>;
-    fn get(&mut self, cell: u32, state: u8, key: &[u8], now: i64) -> ImportResult<Option<Vec<u8>>>;
-    fn scan(&mut self, scan: Scan<'_>) -> ImportResult<Vec<u8>>;
-    fn more_rows(&mut self) -> ImportResult<Vec<u8>>;
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Scan<'a> {
-    pub cell: u32,
-    pub state: u8,
-    pub range: &'a [u8],
-    pub reverse: bool,
-    pub limit: u32,
-    pub now: i64,
-}
 
 /// What `main` gave.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -202,15 +179,6 @@ fn verdict<T>(store: &mut Store<HostState>, outcome: Option<wasmtime::Result<T>>
     }
 }
 
-/// By hand, since generated bindings would copy the list, and it is its place that matters.
-pub(crate) fn link_whereabouts(linker: &mut Linker<HostState>) -> wasmtime::Result<()> {
-    let watch = |mut store: StoreContextMut<'_, HostState>, (place,): (WasmList<u32>,)| {
-        store.data_mut().whereabouts = Some(place);
-        Ok(())
-    };
-    linker.instance(WHEREABOUTS)?.func_wrap("watch", watch)
-}
-
 struct Lent(NonNull<dyn Imports>);
 
 // SAFETY: it stands for a `&mut dyn Imports`, and `Imports` is `Send`.
@@ -237,13 +205,13 @@ impl Drop for Lending<'_> {
 pub(crate) struct HostState {
     wasi: WasiCtx,
     handles: ResourceTable,
-    limiter: Limiter,
-    files: Arc<[u8]>,
+    pub(crate) limiter: Limiter,
+    pub(crate) files: Arc<[u8]>,
     /// For the host's copy of what the guest sends.
-    frames: Account,
-    watchdog: Arc<Watchdog>,
+    pub(crate) frames: Account,
+    pub(crate) watchdog: Arc<Watchdog>,
     /// Where the guest keeps the number of the operator that is running.
-    whereabouts: Option<WasmList<u32>>,
+    pub(crate) whereabouts: Option<WasmList<u32>>,
     imports: Option<Lent>,
     /// Why an import made the guest trap.
     failure: Option<Error>,
@@ -258,84 +226,26 @@ impl HostState {
         self.entered = self.epochs.load(Relaxed);
     }
 
+    /// Is called only by an import, and those do not nest.
     #[expect(unsafe_code)]
-    fn import<T>(&mut self, call: impl FnOnce(&mut dyn Imports) -> ImportResult<T>) -> wasmtime::Result<T> {
-        let result = match &mut self.imports {
+    #[inline]
+    pub(crate) fn serve<T>(&self, call: impl FnOnce(&mut dyn Imports) -> ImportResult<T>) -> Result<T, Error> {
+        let outcome = match &self.imports {
             // SAFETY: a `Lending` is alive, so `Guest::process` holds the only borrow of what this points to.
-            Some(lent) => call(unsafe { lent.0.as_mut() }),
+            Some(Lent(imports)) => call(unsafe { &mut *imports.as_ptr() }),
             None => Err("the job's SDK called the host outside `process`".into()),
         };
+        outcome.map_err(Error::Import)
+    }
+
+    /// Goes back to the guest with what an import gave, or makes it trap.
+    #[inline]
+    pub(crate) fn resume<T>(&mut self, outcome: Result<T, Error>) -> wasmtime::Result<T> {
         self.enter_guest();
-        result.map_err(|error| self.trap(Error::Import(error)))
-    }
-
-    fn trap(&mut self, failure: Error) -> wasmtime::Error {
-        self.failure = Some(failure);
-        format_err!("the host ended the guest")
-    }
-
-    /// An import may block for long, with the copy in hand.
-    fn import_with<T>(
-        &mut self,
-        payload: Payload,
-        call: impl FnOnce(&mut dyn Imports, &[u8]) -> ImportResult<T>,
-    ) -> wasmtime::Result<T> {
-        let bytes = bytes(payload).map_err(|error| self.trap(Error::Import(error)))?;
-        let held = self.frames.reserve(bytes.capacity());
-        let _held = held.map_err(|cause| self.trap(Error::OverBudget { operator: None, cause }))?;
-        self.import(|host| call(host, &bytes))
-    }
-}
-
-fn bytes(payload: Payload) -> ImportResult<Vec<u8>> {
-    let bytes = match payload {
-        Payload::Bytes(bytes) => bytes,
-        Payload::Latin1(text) if encoding_rs::mem::is_str_latin1(&text) => {
-            encoding_rs::mem::encode_latin1_lossy(&text).into_owned()
-        }
-        Payload::Latin1(_) => return Err("the job's SDK sent a latin1 payload with a code point over 255".into()),
-    };
-    if bytes.len() > MAX_FRAME {
-        return Err(format!("a record or a stored value is over the limit of {} MiB. Split it", MAX_FRAME >> 20).into());
-    }
-    Ok(bytes)
-}
-
-impl Host for HostState {
-    fn emit(&mut self, output: u32, frame: Payload) -> wasmtime::Result<()> {
-        self.import_with(frame, |host, frame| host.emit(output, frame)).inspect(|()| self.watchdog.note_progress())
-    }
-
-    fn report(&mut self, frame: Payload) -> wasmtime::Result<()> {
-        self.import_with(frame, |host, frame| host.report(frame))
-    }
-
-    fn get(&mut self, cell: u32, state: u8, key: Payload, now: i64) -> wasmtime::Result<Option<Vec<u8>>> {
-        self.import_with(key, |host, key| host.get(cell, state, key, now))
-    }
-
-    fn scan(
-        &mut self,
-        cell: u32,
-        state: u8,
-        range: Payload,
-        reverse: bool,
-        limit: u32,
-        now: i64,
-    ) -> wasmtime::Result<Vec<u8>> {
-        self.import_with(range, |host, range| host.scan(Scan { cell, state, range, reverse, limit, now }))
-    }
-
-    fn more_rows(&mut self) -> wasmtime::Result<Vec<u8>> {
-        self.import(|host| host.more_rows()).inspect(|_| self.watchdog.note_progress())
-    }
-
-    fn files(&mut self) -> wasmtime::Result<Vec<u8>> {
-        Ok(self.files.to_vec())
-    }
-
-    fn fail(&mut self, operator: Option<u32>, message: String) -> wasmtime::Result<()> {
-        Err(self.trap(Error::Failed { operator, message: shortened(&message) }))
+        outcome.map_err(|failure| {
+            self.failure = Some(failure);
+            format_err!("the host ended the guest")
+        })
     }
 }
 

@@ -24,6 +24,11 @@ impl Limiter {
         Self { reservation: memory.reservation(), refused: None, epochs_since_refusal: 0 }
     }
 
+    /// No memory of the instance is larger.
+    pub(crate) fn bytes(&self) -> usize {
+        self.reservation.bytes()
+    }
+
     /// Called once an epoch.
     pub(crate) fn grace_has_run_out(&mut self) -> bool {
         self.epochs_since_refusal += u32::from(self.refused.is_some());

@@ -12,12 +12,12 @@ use parking_lot::Mutex;
 use tidemill_budget::cpu::Scheduler;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
-use wasmtime::component::{Component, HasSelf, Linker};
+use wasmtime::component::{Component, Linker};
 use wasmtime::{Engine, EngineWeak};
 
-use crate::bindings::{Job, JobPre};
+use crate::bindings::JobPre;
 use crate::compile::{CodeCache, Compiler};
-use crate::guest::{HostState, link_whereabouts};
+use crate::guest::HostState;
 use crate::{Error, engine, files, main_function, profile, structures};
 
 /// How often a running guest looks for an interrupt, and the length of a round on the CPU.
@@ -53,9 +53,17 @@ pub struct Limits {
 #[derive(Clone)]
 pub struct Sandbox(pub(crate) Arc<Shared>);
 
-pub(crate) struct Shared {
+/// wasmtime, set up for jobs.
+struct Machine {
     linker: Linker<HostState>,
     cache: CodeCache,
+}
+
+pub(crate) struct Shared {
+    /// Until the first package comes, a process needs neither its megabytes nor its clock.
+    machine: Mutex<Option<Arc<Machine>>>,
+    cache_folder: PathBuf,
+    compiler: Compiler,
     pub(crate) runtime: Handle,
     pub(crate) limits: Limits,
     pub(crate) scheduler: Arc<Scheduler>,
@@ -80,21 +88,29 @@ pub(crate) struct Linked {
 
 impl Sandbox {
     /// `runtime` keeps time for the guests, so it needs a thread of its own with timers enabled.
-    pub fn new(cache_folder: PathBuf, compiler: Compiler, limits: Limits, runtime: Handle) -> Result<Self, Error> {
+    pub fn new(cache_folder: PathBuf, compiler: Compiler, limits: Limits, runtime: Handle) -> Self {
+        let (scheduler, mains) = (Arc::new(Scheduler::new(engine::cores())), Semaphore::new(main_function::AT_ONCE));
+        let (machine, epochs, loaded) = Default::default();
+        Self(Arc::new(Shared { machine, cache_folder, compiler, runtime, limits, scheduler, epochs, mains, loaded }))
+    }
+
+    fn machine(&self) -> Result<Arc<Machine>, Error> {
+        let Shared { machine, cache_folder, compiler, limits, scheduler, epochs, .. } = &*self.0;
+        let mut machine = machine.lock();
+        if let Some(machine) = &*machine {
+            return Ok(machine.clone());
+        }
         let engine = engine::new()?;
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_async(&mut linker)
-            .and_then(|()| Job::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state))
-            .and_then(|()| link_whereabouts(&mut linker))
+            .and_then(|()| crate::imports::link(&mut linker))
             .map_err(|error| Error::Package(format!("cannot set up the sandbox: {error:#}")))?;
-        let scheduler = Arc::new(Scheduler::new(engine::cores()));
-        let epochs = Arc::<AtomicU64>::default();
         let (weak, rounds, count) = (engine.weak(), scheduler.clone(), epochs.clone());
         let clock = thread::Builder::new().name("epochs".into()).spawn(move || keep_time(&weak, &rounds, &count));
         clock.map_err(|error| Error::Package(format!("cannot start the sandbox's clock: {error}")))?;
-        let cache = CodeCache::new(cache_folder, compiler, &engine, limits.compile_timeout, scheduler.clone());
-        let (mains, loaded) = (Semaphore::new(main_function::AT_ONCE), Mutex::default());
-        Ok(Self(Arc::new(Shared { linker, cache, runtime, limits, scheduler, epochs, mains, loaded })))
+        let cache =
+            CodeCache::new(cache_folder.clone(), compiler.clone(), &engine, limits.compile_timeout, scheduler.clone());
+        Ok(machine.insert(Arc::new(Machine { linker, cache })).clone())
     }
 
     /// Its rounds keep step with the guests' epochs.
@@ -114,14 +130,14 @@ impl Sandbox {
         if let Some(package) = self.loaded(id) {
             return Ok(package);
         }
-        let engine = self.0.linker.engine();
+        let machine = self.machine()?;
         let damaged =
             |error| Error::Package(format!("the component is damaged: {error}. Build it again with `tidemill build`"));
         let (code, files) = files::split_off(component).map_err(damaged)?;
         profile::check_names(code)?;
-        let compiled = self.compiled(code, on_compile)?;
-        check_contract(engine, &compiled)?;
-        let job = self.0.linker.instantiate_pre(&compiled).and_then(JobPre::new).map_err(|error| {
+        let compiled = machine.compiled(code, on_compile)?;
+        check_contract(machine.linker.engine(), &compiled)?;
+        let job = machine.linker.instantiate_pre(&compiled).and_then(JobPre::new).map_err(|error| {
             Error::Package(format!("the job needs something that the sandbox does not provide: {error:#}"))
         })?;
         let structures = structures::bytes_an_instance(code).map_err(damaged)?;
@@ -136,13 +152,15 @@ impl Sandbox {
     pub fn loaded(&self, id: PackageId) -> Option<Package> {
         self.0.loaded.lock().get(&id)?.upgrade().map(Package)
     }
+}
 
+impl Machine {
     #[expect(unsafe_code)]
     fn compiled(&self, component: &[u8], on_compile: &dyn Fn()) -> Result<Component, Error> {
-        let path = self.0.cache.code(component, on_compile)?;
+        let path = self.cache.code(component, on_compile)?;
         // SAFETY: the cache holds only what our own compiler wrote, never code that a client sent, and its files are
         // renamed into place whole and not changed afterwards.
-        unsafe { Component::deserialize_file(self.0.linker.engine(), &path) }.map_err(|error| {
+        unsafe { Component::deserialize_file(self.linker.engine(), &path) }.map_err(|error| {
             Error::Package(format!("cannot load the compiled job: {error:#}. Delete {} and try again", path.display()))
         })
     }

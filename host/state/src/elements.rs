@@ -2,6 +2,8 @@
 
 use std::ops::ControlFlow;
 
+use tidemill_frame::BlobsBuf;
+
 use crate::layout::{self, Space};
 use crate::{Page, PageLimit, Result, Store};
 
@@ -45,6 +47,15 @@ impl Elements {
         self
     }
 
+    /// Readies the processor's cache for these states of each of these keys.
+    pub fn prefetch<'a>(store: &Store, keys: impl Iterator<Item = &'a [u8]>, states: &[u8]) {
+        let (mut prefixes, mut elements) = (BlobsBuf::default(), Self::default());
+        for key in keys {
+            states.iter().for_each(|&state| _ = prefixes.push(&elements.of(key, state).stored_key));
+        }
+        store.prefetch(prefixes.view());
+    }
+
     pub fn append(&mut self, store: &mut Store, value: &[u8], written: i64) -> Result<()> {
         let place = store.next_in_sequence();
         self.encode(&place, value, written);
@@ -71,7 +82,11 @@ impl Elements {
     }
 
     pub fn get(&mut self, store: &Store, key: &[u8], expiry: Expiry) -> Result<Option<Vec<u8>>> {
-        Ok(store.get(self.stored_key(key))?.and_then(|stored| expiry.unexpired(&stored).map(<[u8]>::to_vec)))
+        Ok(store.get(self.stored_key(key))?.and_then(|mut stored| {
+            let value_start = stored.len() - expiry.unexpired(&stored)?.len();
+            stored.drain(..value_start);
+            Some(stored)
+        }))
     }
 
     pub fn scan(&mut self, store: &Store, range: Range<'_>, limit: PageLimit, expiry: Expiry) -> Result<Page> {
@@ -80,8 +95,7 @@ impl Elements {
             to => self.stored_key(to).to_vec(),
         };
         let mut page = Page::default();
-        page.more = store.scan(self.stored_key(range.from), &to, range.reverse, |rest, stored| {
-            let (_state, member) = rest.split_at(1);
+        page.more = store.scan(self.stored_key(range.from), &to, range.reverse, |member, stored| {
             expiry.unexpired(stored).map_or(ControlFlow::Continue(()), |value| page.push(member, value, limit))
         })?;
         Ok(page)

@@ -159,11 +159,14 @@ pub(crate) fn start(stored: &mut Vec<u8>, space: Space, key: &[u8]) {
     append_key(stored, key);
 }
 
-/// Parts a stored key after its prefix: the space and the record's key, or for a timer the space alone.
+/// Parts a stored key after its prefix: the space and the record's key, with the port of a row or the state of an
+/// element. For a timer it is the space alone.
 #[inline]
 pub(crate) fn split_prefix(stored: &[u8]) -> (&[u8], &[u8]) {
     let length = match *stored {
-        [space, high, low, ..] if space < Space::EventTimer as u8 => 3 + usize::from(u16::from_be_bytes([high, low])),
+        [space, high, low, ..] if space < Space::EventTimer as u8 => {
+            3 + usize::from(u16::from_be_bytes([high, low])) + usize::from(space >= Space::Row as u8)
+        }
         _ => 1,
     };
     stored.split_at(length.min(stored.len()))

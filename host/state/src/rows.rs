@@ -51,9 +51,8 @@ impl RowCursor {
     }
 
     pub fn next_page(&mut self, store: &Store, limit: PageLimit, page: &mut Page) -> Result<()> {
-        const PORT: usize = 1;
         page.clear();
-        page.more = store.scan(&self.from, &self.to, false, |rest, row| page.push(&rest[PORT..], row, limit))?;
+        page.more = store.scan(&self.from, &self.to, false, |rest, row| page.push(rest, row, limit))?;
         if let Some(last) = page.keys.len().checked_sub(1) {
             self.from = Joined::joined([&self.from[..self.shared], page.keys.view().at(last), &[0]]);
         }

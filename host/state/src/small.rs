@@ -26,6 +26,18 @@ impl<const INLINE: usize> Small<INLINE> {
         Self::Inline { len: contents.len() as u8, bytes }
     }
 
+    /// In place. Moving a new one would wait for its bytes to be written, which takes longer than writing them.
+    #[inline(always)]
+    pub(crate) fn assign(&mut self, contents: &[u8]) {
+        match self {
+            Self::Inline { len, bytes } if contents.len() <= INLINE => {
+                bytes[..contents.len()].copy_from_slice(contents);
+                *len = contents.len() as u8;
+            }
+            _ => *self = Self::new(contents),
+        }
+    }
+
     #[inline]
     pub(crate) fn joined<const PARTS: usize>(parts: [&[u8]; PARTS]) -> Self {
         if parts.iter().map(|part| part.len()).sum::<usize>() > INLINE {
@@ -56,8 +68,9 @@ pub(crate) fn allocation(bytes: usize) -> usize {
 }
 
 impl<const INLINE: usize> Default for Small<INLINE> {
+    #[inline]
     fn default() -> Self {
-        Self::new(&[])
+        Self::Inline { len: 0, bytes: [0; INLINE] }
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::ops::ControlFlow;
 
+use tidemill_frame::Blobs;
+
 use crate::backend::{self, Backend, Memory};
 use crate::journal::{Change, Ticket};
 use crate::{BackendKind, BackendOptions, Journal, Result, Space};
@@ -98,6 +100,10 @@ impl Store {
 
     pub(crate) fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         self.backend.get(key)
+    }
+
+    pub(crate) fn prefetch(&self, prefixes: Blobs<'_>) {
+        self.backend.prefetch(prefixes);
     }
 
     pub(crate) fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {

@@ -12,8 +12,8 @@ use hashbrown::hash_table::Entry::{Occupied, Vacant};
 use crate::small::compare;
 use crate::{Destination, Key, Result, Scope, Space, Store, layout};
 
-/// A table up to this size stays in the processor's cache.
-const CACHED_CELLS: usize = 8192;
+/// A table up to this size stays in the processor's cache, through which the records pass too.
+const CACHED_CELLS: usize = 256;
 /// Keys are looked up ahead this many at a time.
 const PREFETCHED_KEYS: usize = 64;
 
@@ -78,6 +78,15 @@ impl<S: Scope, V: Default> Table<S, V> {
     ///
     /// In a large table a lookup's time goes in cache misses. Here they come in short loops, where they overlap.
     pub fn prefetch<'a>(&self, keys: impl Iterator<Item = (&'a [u8], S)>) {
+        self.prefetch_and(keys, |_, _| {});
+    }
+
+    /// Also visits the key and value of about those cells.
+    pub fn prefetch_and<'a, 't>(
+        &'t self,
+        keys: impl Iterator<Item = (&'a [u8], S)>,
+        mut visit: impl FnMut(&'t [u8], &'t V),
+    ) {
         if self.index.len() <= CACHED_CELLS {
             return;
         }
@@ -88,6 +97,8 @@ impl<S: Scope, V: Default> Table<S, V> {
                 *place = self.index.find(widen(*place), |&(hash, _)| hash == *place).map_or(0, |&(_, cell)| cell);
             }
             self.prefetch_cells(&group[..count]);
+            let entries = group[..count].iter().filter_map(|&cell| self.entries.get(cell as usize));
+            entries.for_each(|entry| visit(&entry.key, &entry.value));
         }
     }
 
@@ -225,7 +236,8 @@ impl<S: Scope, V: Default> Table<S, V> {
                     (self.entries.len() - 1) as u32
                 });
                 let entry = &mut self.entries[cell as usize];
-                (entry.key, entry.scope, entry.in_use) = (Key::new(key), scope, true);
+                entry.key.assign(key);
+                (entry.scope, entry.in_use) = (scope, true);
                 self.key_bytes += entry.key.heap_bytes();
                 place.insert((hash, cell));
                 (cell, true)
@@ -260,9 +272,9 @@ fn write_key(stored: &mut Vec<u8>, space: Space, key: &[u8], scope: impl Scope) 
     scope.write(stored);
 }
 
-/// The index takes bits from both ends of a hash.
+/// A hash table takes bits from both ends of a hash.
 #[inline]
-fn widen(hash: u32) -> u64 {
+pub(crate) fn widen(hash: u32) -> u64 {
     u64::from(hash) << 32 | u64::from(hash)
 }
 

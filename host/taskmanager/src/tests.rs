@@ -16,7 +16,7 @@ async fn started(timeout: Duration) -> (Arc<TaskManager>, LinkToTaskManager) {
     let compiler = Compiler { program: "unused".into(), args: Vec::new() };
     let mut config = Config::new(<_>::default()).unwrap();
     config.heartbeats = Heartbeats { interval: Duration::from_millis(1), timeout };
-    let sandbox = Sandbox::new("unused".into(), compiler, config.sandbox, Handle::current()).unwrap();
+    let sandbox = Sandbox::new("unused".into(), compiler, config.sandbox, Handle::current());
     let options = Options { slots: 2, sandbox, storage: config.storage(&Handle::current()), config, console: None };
     let (manager, (theirs, mut ours)) = (Arc::new(TaskManager::new(options, String::new())), in_memory());
     let (serving, fetch): (_, rpc::Fetch) = (manager.clone(), Arc::new(|_| Box::pin(async { Ok(b"other".to_vec()) })));

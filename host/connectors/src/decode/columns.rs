@@ -26,6 +26,38 @@ impl Columns {
         self.size += N;
     }
 
+    #[inline(always)]
+    pub fn extend<T>(&mut self, column: usize, append: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        let bytes = &mut self.columns[column];
+        let start = bytes.len();
+        let result = append(bytes);
+        self.size += bytes.len() - start;
+        result
+    }
+
+    /// Adds a blob for each item.
+    #[inline(always)]
+    pub fn push_blobs_with<T>(
+        &mut self,
+        column: usize,
+        items: impl ExactSizeIterator<Item = T>,
+        append: impl Fn(T, &mut Vec<u8>),
+    ) {
+        // As a local, its length can stay in a register.
+        let mut data = std::mem::take(&mut self.columns[column + 1]);
+        let start = data.len();
+        self.extend(column, |ends| {
+            let first = ends.len();
+            ends.resize(first + size_of::<u32>() * items.len(), 0);
+            for (end, item) in ends[first..].as_chunks_mut().0.iter_mut().zip(items) {
+                append(item, &mut data);
+                *end = (data.len() as u32).to_le_bytes();
+            }
+        });
+        self.size += data.len() - start;
+        self.columns[column + 1] = data;
+    }
+
     /// Adds to the blobs whose ends are in `column`.
     #[inline(always)]
     pub fn push_blob(&mut self, column: usize, blob: &[u8]) {
@@ -34,11 +66,7 @@ impl Columns {
 
     #[inline(always)]
     pub fn push_blob_with<T>(&mut self, column: usize, append: impl FnOnce(&mut Vec<u8>) -> T) -> T {
-        let data = &mut self.columns[column + 1];
-        let start = data.len();
-        let result = append(data);
-        let end = data.len();
-        self.size += end - start;
+        let (result, end) = self.extend(column + 1, |data| (append(data), data.len()));
         self.push(column, (end as u32).to_le_bytes());
         result
     }

@@ -16,7 +16,7 @@ use tidemill_graph::plan::{self, Type};
 
 pub use self::binary::{Ceiling, Scalar, Sort, match_fields, unzigzag, varint};
 pub use self::columns::Columns;
-pub use self::csv::{Csv, HeaderState, delimiter_byte, same_name};
+pub use self::csv::{Csv, HeaderState, delimiter_byte, mask, same_name};
 pub use self::json::{JsonLines, Key, push as push_json, write_string};
 pub use self::scalar::is_decimal;
 pub use self::schema::IntRange;
@@ -64,6 +64,20 @@ pub trait Decoder: Send {
 
     /// Adds the record that was just framed, which is UTF-8. If it gives no record, `columns` may hold a part of one.
     fn decode(&mut self, record: &[u8], columns: &mut Columns) -> Result<Decoded, Flaw>;
+
+    /// Whether to try [`Self::decode_many`] before the next record is framed.
+    #[inline(always)]
+    fn wants_many(&mut self) -> bool {
+        false
+    }
+
+    /// Adds up to `most` of the records that `text`, which is UTF-8, starts with, and gives `each` their lengths. Each is a
+    /// line that ends with LF. It stops before any that needs care, and `columns` may hold parts of later ones.
+    fn decode_many(&mut self, _text: &[u8], _most: usize, _columns: &mut Columns, _each: impl FnMut(usize))
+    where
+        Self: Sized,
+    {
+    }
 
     /// False while rows go to [`Self::preamble`].
     fn is_ready(&self) -> bool {

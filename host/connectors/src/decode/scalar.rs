@@ -158,17 +158,25 @@ fn short_integer(text: &[u8]) -> Option<i64> {
     Some(if negative { -magnitude } else { magnitude })
 }
 
-/// Each step joins neighbouring numbers in one word: digits, then pairs of them, then fours.
 #[inline(always)]
-fn eight_digits(text: [u8; 8]) -> Option<i64> {
+pub(super) fn eight_digits(text: [u8; 8]) -> Option<i64> {
+    let (number, are_digits) = digits_as_number(u64::from_le_bytes(text), 8);
+    are_digits.then_some(number)
+}
+
+/// Reads the first `count` bytes of a little-endian word, and says whether they are digits.
+///
+/// Each step joins neighbouring numbers in the word: digits, then pairs of them, then fours.
+#[inline(always)]
+pub(super) fn digits_as_number(word: u64, count: usize) -> (i64, bool) {
     let each = |byte| u64::from_le_bytes([byte; 8]);
-    let digits = u64::from_le_bytes(text) ^ each(b'0');
-    if (digits.wrapping_add(each(0x7f - 9)) | digits) & each(0x80) != 0 {
-        return None;
-    }
-    let pairs = (digits * 10 + (digits >> 8)) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs * 100 + (pairs >> 16)) & 0x0000_ffff_0000_ffff;
-    Some(((fours & 0xffff) * 10_000 + (fours >> 32)) as i64)
+    let digits = (word ^ each(b'0')).unbounded_shl(64 - 8 * count as u32);
+    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    (
+        (fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64,
+        (digits.wrapping_add(each(0x7f - 9)) | digits) & each(0x80) == 0,
+    )
 }
 
 /// Takes the `7.0` of a data frame too, but not `7.000`, which is seven thousand in much of the world.

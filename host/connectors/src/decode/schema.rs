@@ -44,7 +44,7 @@ pub struct Field {
     pub name: String,
     pub aliases: Vec<String>,
     /// The column that says whether the input gave it, if it has a default.
-    given: Option<usize>,
+    pub given: Option<usize>,
     pub value: Node,
 }
 

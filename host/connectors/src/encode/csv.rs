@@ -7,6 +7,7 @@ use tidemill_graph::plan::Codec;
 
 use super::{Shape, members, utf8};
 use crate::bad_record::{listed, shown};
+use crate::decode::mask;
 
 const MAX_NAMES: usize = 1 << 16;
 
@@ -18,6 +19,8 @@ pub struct Csv {
     column_of: HashMap<Vec<u8>, usize>,
     names_footprint: usize,
     scratch: Vec<u8>,
+    /// Whether the last row needed any.
+    had_quotes: bool,
 }
 
 struct Style {
@@ -37,6 +40,7 @@ impl Csv {
             column_of: HashMap::new(),
             names_footprint: 0,
             scratch: Vec::new(),
+            had_quotes: false,
         }
     }
 
@@ -51,13 +55,15 @@ impl Csv {
     #[inline(always)]
     pub fn write(&mut self, value: &[u8], codec: Codec, to: &mut Vec<u8>) -> Result<(), String> {
         let start = to.len();
+        // Most rows need no quotes, and one look at a whole row is quicker than one at each cell.
+        let (mut shape, mut count, mut in_order) = self.write_cells(value, codec, to, self.had_quotes)?;
+        let has_quotes = self.style.count_special(start, to) != count;
+        if has_quotes && !self.had_quotes {
+            to.truncate(start);
+            (shape, count, in_order) = self.write_cells(value, codec, to, true)?;
+        }
+        self.had_quotes = has_quotes;
         let names = self.names.as_deref().unwrap_or_default();
-        let (mut count, mut in_order) = (0, true);
-        let shape = members(value, codec, &mut self.scratch, |name, text| {
-            in_order = in_order && names.get(count).is_some_and(|expected| expected == name);
-            count += 1;
-            self.style.write_cell(text, to);
-        })?;
         if shape == Shape::Named && !(in_order && count == names.len()) {
             to.truncate(start);
             self.line_up(value, codec, to)?;
@@ -66,6 +72,36 @@ impl Csv {
         }
         end_row(start, to);
         Ok(())
+    }
+
+    /// Also returns how many they are, and whether their names are those of the first columns.
+    #[inline(never)]
+    fn write_cells(
+        &mut self,
+        value: &[u8],
+        codec: Codec,
+        to: &mut Vec<u8>,
+        quote: bool,
+    ) -> Result<(Shape, usize, bool), String> {
+        let names = self.names.as_deref().unwrap_or_default();
+        let (mut count, mut in_order) = (0, true);
+        let shape = members(
+            value,
+            codec,
+            &mut self.scratch,
+            #[inline(always)]
+            |name, text| {
+                in_order = in_order && names.get(count).is_some_and(|expected| expected == name);
+                count += 1;
+                if quote {
+                    self.style.write_cell(text, to);
+                } else {
+                    to.extend_from_slice(text);
+                    to.push(self.style.delimiter);
+                }
+            },
+        )?;
+        Ok((shape, count, in_order))
     }
 
     /// Writes the first record, or one whose names are not the first's in the same order.
@@ -113,6 +149,17 @@ impl Csv {
 }
 
 impl Style {
+    /// How many delimiters, quotes and line ends there are from `start` on.
+    #[inline(always)]
+    fn count_special(&self, start: usize, text: &mut Vec<u8>) -> usize {
+        let end = text.len();
+        text.extend_from_slice(&[u8::MAX; mask::BLOCK - 1]);
+        let special = |block| mask::matches(block, [self.delimiter, b'"', b'\n', b'\r']).count_ones() as usize;
+        let count = text[start..].as_chunks().0.iter().map(special).sum();
+        text.truncate(end);
+        count
+    }
+
     #[inline(always)]
     fn needs_quotes(&self, text: &[u8]) -> bool {
         // The compiler makes one comparison of vectors for each of these bytes.
@@ -127,7 +174,6 @@ impl Style {
     }
 
     /// Writes a delimiter after it.
-    #[inline(always)]
     fn write_cell(&self, text: &[u8], to: &mut Vec<u8>) {
         if self.needs_quotes(text) {
             to.push(b'"');

@@ -18,6 +18,7 @@ use rdkafka::types::RDKafkaRespErr;
 use super::client::{Closing, Consumer, Listener, Trouble};
 use super::message::Outgoing;
 
+const ANY_PARTITION: i32 = -1;
 const BEGINNING: i64 = sys::RD_KAFKA_OFFSET_BEGINNING as i64;
 
 /// Must be dropped before its client.
@@ -59,6 +60,11 @@ fn last() -> Trouble {
 unsafe fn bytes<'a>(data: *const c_void, length: usize) -> Option<&'a [u8]> {
     // SAFETY: the caller's promise.
     (!data.is_null()).then(|| unsafe { std::slice::from_raw_parts(data.cast(), length) })
+}
+
+#[inline]
+fn pointer(bytes: Option<&[u8]>) -> *mut c_void {
+    bytes.map_or(ptr::null_mut(), |it| it.as_ptr().cast_mut().cast())
 }
 
 /// Fetches one partition in the background, until it is dropped.
@@ -226,8 +232,6 @@ impl Sender {
     /// Copies the message into the queue. False if that is full.
     #[inline]
     pub fn try_send(&self, message: &Outgoing<'_>) -> Result<bool, Trouble> {
-        let pointer =
-            |bytes: Option<&[u8]>| bytes.map_or(ptr::null_mut(), |it| it.as_ptr().cast::<c_void>().cast_mut());
         let memory = |bytes: Option<&[u8]>| Argument {
             mem: sys::rd_kafka_vu_s__bindgen_ty_1__bindgen_ty_1 {
                 ptr: pointer(bytes),
@@ -253,6 +257,33 @@ impl Sender {
             sys::rd_kafka_vu_t { vtype: Tag::RD_KAFKA_VTYPE_HEADER, u: Argument { header } }
         };
         self.produce(&fixed.into_iter().chain(headers.iter().map(header)).collect::<Vec<_>>())
+    }
+
+    /// The same for messages without headers or timestamps. Returns how many of the first there was room for.
+    pub fn try_send_bare(&self, messages: &[Outgoing<'_>]) -> Result<usize, Trouble> {
+        let message = |&Outgoing { key, value, .. }: &Outgoing<'_>| sys::rd_kafka_message_t {
+            err: RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR,
+            rkt: ptr::null_mut(),
+            partition: ANY_PARTITION,
+            payload: pointer(value),
+            len: value.map_or(0, <[u8]>::len),
+            key: pointer(key),
+            key_len: key.map_or(0, <[u8]>::len),
+            offset: 0,
+            _private: ptr::null_mut(),
+        };
+        let mut messages: Vec<_> = messages.iter().map(message).collect();
+        let (copy, count) = (sys::RD_KAFKA_MSG_F_COPY as c_int, messages.len() as c_int);
+        // SAFETY: the topic is live, there are that many messages, and their bytes are copied during the call.
+        unsafe {
+            sys::rd_kafka_produce_batch(self.topic.0.as_ptr(), ANY_PARTITION, copy, messages.as_mut_ptr(), count)
+        };
+        match messages.iter().position(|it| it.err != RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR) {
+            None => Ok(messages.len()),
+            // It then takes none of the later ones either.
+            Some(first) if Code::from(messages[first].err) == Code::QueueFull => Ok(first),
+            Some(first) => Err(Code::from(messages[first].err).into()),
+        }
     }
 
     #[inline]

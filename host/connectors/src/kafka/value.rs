@@ -52,7 +52,7 @@ pub fn decoder(format: &plan::Format, record: &Type, limit: usize, cluster: &Clu
         }
         // The parser checks the encoding itself.
         decode::Format::JsonLines(schema) => {
-            Box::new(Whole { decoder: JsonLines(schema), is_row: false, is_text: false })
+            Box::new(Whole { decoder: JsonLines::new(schema), is_row: false, is_text: false })
         }
         decode::Format::Text(schema) => {
             Box::new(Whole { decoder: Text(schema), is_row: false, is_text: *record != Type::Bytes })
@@ -69,6 +69,7 @@ pub fn encoder(sink: &plan::Sink, topic: &str, cluster: &Cluster) -> Result<Box<
         plan::Format::Bytes {} => Err(Error::Failed("the bytes format needs the json codec".into())),
         plan::Format::Parquet(_) => Err(Error::Failed(NO_PARQUET.into())),
         plan::Format::Avro(options) => Ok(Box::new(super::avro::encoder(options, sink, topic, cluster)?)),
+        plan::Format::JsonLines {} if sink.codec == Codec::Json => Ok(Box::new(Verbatim)),
         format => Ok(Box::new(Line(Encoder::new(format, sink.codec).map_err(Error::Failed)?))),
     }
 }
@@ -121,6 +122,16 @@ impl ValueEncoder for Line {
     fn encode(&mut self, record: &[u8], to: &mut Vec<u8>) -> Result<()> {
         self.0.encode(record, to).map_err(unwritable)?;
         to.pop();
+        Ok(())
+    }
+}
+
+/// JSON as the job wrote it. Unlike a line of a file, a message that is not JSON cannot spoil the others.
+struct Verbatim;
+
+impl ValueEncoder for Verbatim {
+    fn encode(&mut self, record: &[u8], to: &mut Vec<u8>) -> Result<()> {
+        to.extend_from_slice(record);
         Ok(())
     }
 }

@@ -116,7 +116,7 @@ impl FileSource {
                 let csv = Csv::new(options.clone(), position.header.clone());
                 self.reader(csv.map_err(|error| position.origin.failure(&error))?, position, memory, waker)
             }
-            Format::JsonLines(schema) => self.reader(JsonLines(schema.clone()), position, memory, waker),
+            Format::JsonLines(schema) => self.reader(JsonLines::new(schema.clone()), position, memory, waker),
             Format::Parquet(input) => input.open(&self.storage, position, self.limit, memory),
             Format::Text(schema) => self.reader(Text(schema.clone()), position, memory, waker),
         }

@@ -6,7 +6,7 @@ use tidemill_budget::{Account, Reservation};
 
 use super::position::Position;
 use super::window::Window;
-use crate::decode::{Columns, Decoded, Decoder, Flaw, Framed, line};
+use crate::decode::{Columns, Decoded, Decoder, Flaw, Framed, Span, line};
 use crate::{BadRecord, Read, Result, SourceBatch, Split, SplitReader};
 
 /// A batch ends once it has taken this much input, or has made this much of it.
@@ -100,6 +100,9 @@ impl<D: Decoder> Reader<D> {
             && self.columns.size() < bytes
             && !self.window.is_finished()
         {
+            if self.decoder.wants_many() && self.take_many(records, offset) {
+                continue;
+            }
             let (ahead, ended) = self.window.ahead();
             let span = match self.decoder.frame(ahead, ended) {
                 Framed::Record(span) if span.length <= self.window.limit => span,
@@ -124,6 +127,21 @@ impl<D: Decoder> Reader<D> {
             }
         }
         Ok(Step::Moved)
+    }
+
+    /// Returns whether it has taken any.
+    fn take_many(&mut self, records: usize, end: u64) -> bool {
+        let (start, before, text) = (self.window.offset(), self.places.len(), self.window.checked());
+        let text = &text[..text.len().min(usize::try_from(end - start).unwrap_or(usize::MAX))];
+        let (mut offset, mut lines) = (start, self.window.lines);
+        self.decoder.decode_many(text, records - before, &mut self.columns, |length| {
+            self.places.push(Place { offset, length, lines });
+            (offset, lines) = (offset + length as u64 + 1, lines + 1);
+        });
+        self.decoder.schema().root.truncate(&mut self.columns, self.places.len());
+        let next = (offset - start) as usize;
+        self.window.advance(Span { length: next, next, lines: lines - self.window.lines });
+        next > 0
     }
 
     /// Gives up on a record whose end cannot be found. Only its first line is lost, and is skipped after the report,

@@ -130,6 +130,11 @@ impl Window {
         end <= self.checked
     }
 
+    /// What is unread, as far as it is known to be UTF-8 and cannot hold an overlong record.
+    pub fn checked(&self) -> &[u8] {
+        &self.buffer[self.unread.start..self.checked.clamp(self.unread.start, self.unread.start + self.limit)]
+    }
+
     /// Drops what is buffered of the current line. False if its end has yet to come.
     pub fn skip_line(&mut self) -> bool {
         let unread = &self.buffer[self.unread.clone()];

@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -18,6 +19,7 @@ use crate::Result;
 
 /// Well below the 5 GB that S3 can copy in one request, so that a commit does not take long.
 const FULL_OBJECT_BYTES: u64 = 1 << 30;
+const STRETCH_BYTES: u64 = 4 << 20;
 
 /// Where one job's sink writes.
 pub struct OutputFolder {
@@ -161,7 +163,10 @@ impl Draft {
 impl Write for Draft {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         match &mut self.body {
-            Body::File(file, _) => file.write_all(bytes)?,
+            Body::File(file, _) => {
+                file.write_all(bytes)?;
+                start_writing_out(file, self.staged.size..self.staged.size + bytes.len() as u64);
+            }
             Body::Upload(upload) => upload.write(bytes)?,
         }
         self.staged.size += bytes.len() as u64;
@@ -170,6 +175,16 @@ impl Write for Draft {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+/// Gets the disk going on each whole stretch that `written` completes, so that sealing does not wait for all of them.
+fn start_writing_out(file: &File, written: Range<u64>) {
+    let [start, end] = [written.start, written.end].map(|offset| offset - offset % STRETCH_BYTES);
+    #[cfg(target_os = "linux")]
+    if let Some(length) = std::num::NonZero::new(end - start) {
+        // Linux starts to write pages of which it is told this, and keeps them until that is done.
+        _ = rustix::fs::fadvise(file, start, Some(length), rustix::fs::Advice::DontNeed);
     }
 }
 

@@ -55,6 +55,7 @@ pub(crate) struct Reply {
     pub(crate) split: Option<Polled>,
     pub(crate) rejected: Vec<Rejected>,
     pub(crate) broadcast_loaded: bool,
+    pub(crate) holds_changes: bool,
 }
 
 #[derive(Debug)]
@@ -121,6 +122,7 @@ impl Call<'_> {
                 _ => return Err(Error::malformed("it reported a partial aggregate that was not asked for")),
             },
             Entry::Metric(update) => update.apply_to(&mut self.mailbox.gauges.details.lock().metrics)?,
+            Entry::Holding => self.reply.holds_changes = true,
             Entry::Ready => self.reply.broadcast_loaded = true,
         }
         Ok(())

@@ -9,6 +9,8 @@ use crate::Task;
 const VERSION: u32 = 1;
 /// Of the slot's budget, for each entry that a combiner may hold. An entry is far smaller, as the rest needs room too.
 const BUDGET_A_COMBINER_ENTRY: usize = 2048;
+/// Of the slot's budget, for the changes to one state that a guest holds back.
+const HELD_SHARE: usize = 32;
 
 pub(super) fn describe(task: &Task, clocks: &[Clock], outputs: &Outputs) -> String {
     let vertex = task.vertex();
@@ -29,6 +31,7 @@ pub(super) fn describe(task: &Task, clocks: &[Clock], outputs: &Outputs) -> Stri
         "outputs": outputs.collect::<Vec<_>>(),
         "batch-records": task.settings.batch_records,
         "combiner-entries": (task.budget.limit() / BUDGET_A_COMBINER_ENTRY).max(1),
+        "held-bytes": task.budget.limit() / HELD_SHARE,
     })
     .to_string()
 }

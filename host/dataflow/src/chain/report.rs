@@ -42,6 +42,7 @@ pub(crate) enum Entry<'a> {
         partial: Partial<'a>,
     },
     Metric(Update<'a>),
+    Holding,
 }
 
 pub(crate) enum Change<'a> {
@@ -93,6 +94,7 @@ pub(super) fn read<'a>(frame: &'a [u8], mut apply: impl FnMut(Entry<'a>) -> Resu
             (13, _) => Entry::Ready,
             (14, _) => Entry::Partial { output: cell as usize, partial: Partial { key, time, value } },
             (15, kind) => Entry::Metric(Update { kind, name: value, numbers: key }),
+            (16, _) => Entry::Holding,
             (op, port) => return Err(Error::malformed(&format!("no report has op {op} and port {port}"))),
         })?;
     }

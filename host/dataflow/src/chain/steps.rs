@@ -29,6 +29,7 @@ enum Op {
     Checkpoint = 15,
     Commit = 16,
     End = 17,
+    Flush = 18,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -187,6 +188,10 @@ impl Steps {
 
     pub(crate) fn save(&mut self, cell: u32, free: bool) {
         self.push(Op::Save, free.into(), [cell, 0, 0], 0);
+    }
+
+    pub(crate) fn flush(&mut self) {
+        self.push(Op::Flush, 0, [0; 3], 0);
     }
 
     pub(crate) fn sweep(&mut self, cell: u32) {

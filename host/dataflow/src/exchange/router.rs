@@ -42,6 +42,8 @@ struct Lane {
     wanted: Wanted,
     /// The watermark and idleness that the receiver knows of.
     told: Option<(i64, bool)>,
+    /// Whether batches may be waiting to cross the network together.
+    is_gathering: bool,
 }
 
 enum Target {
@@ -62,7 +64,7 @@ impl Router {
                 Some(far) => (Target::Elsewhere(far.outlet(task, receiver, channel)), MIN_BATCH_BYTES),
             };
             let wanted = Wanted { records: BatchSize::FIRST.min(largest.records), bytes };
-            Lane { target, records: Records::default(), wanted, told: None }
+            Lane { target, records: Records::default(), wanted, told: None, is_gathering: false }
         };
         let lanes: Vec<Lane> = graph.receivers(edge, task.subtask).map(lane).collect();
         let groups = graph.max_parallelism;
@@ -124,7 +126,12 @@ impl Router {
             if self.lanes[lane].records.len() > 0 || self.lanes[lane].told != Some((self.watermark, idle)) {
                 self.send_batch(lane, idle)?;
             }
-            self.lanes[lane].records = Records::default();
+            let Lane { records, target, is_gathering, .. } = &mut self.lanes[lane];
+            // Even an empty one keeps room for a batch.
+            *records = Records::default();
+            if let (Target::Elsewhere(outlet), true) = (target, std::mem::take(is_gathering)) {
+                outlet.flush();
+            }
         }
         Ok(self.filling.resize(0)?)
     }
@@ -182,7 +189,13 @@ impl Router {
                 },
                 Target::Elsewhere(outlet) => {
                     if let Some(wanted) = outlet.ready(matches!(message, Message::Batch(_)), &self.waker) {
-                        outlet.send(remote::pack(message)?);
+                        // A receiver that asks for small batches is slow, and cannot wait for several.
+                        lane.is_gathering =
+                            matches!(message, Message::Batch(_)) && wanted.records >= self.largest.records;
+                        match lane.is_gathering {
+                            true => outlet.send_with_next(remote::pack(message)?),
+                            false => outlet.send(remote::pack(message)?),
+                        }
                         break wanted;
                     }
                 }

@@ -56,10 +56,9 @@ impl<S: Scope + Send> Cells<S> {
         self.fetch(chain, store, &cells, Destination::Journal)
     }
 
-    /// There must be no steps waiting.
     #[inline]
-    pub(super) fn evict_if_full(&mut self, chain: &mut Chain, store: &mut Store) -> Result<()> {
-        let Some(memory) = store.spills_beyond() else { return Ok(()) };
+    pub(super) fn is_full(&mut self, chain: &Chain, store: &Store) -> bool {
+        let Some(memory) = store.spills_beyond() else { return false };
         let (live, sent) = *self.baseline.get_or_insert((chain.live_bytes, chain.bytes_sent));
         let in_guest = match chain.live_bytes {
             0 => {
@@ -68,7 +67,13 @@ impl<S: Scope + Send> Cells<S> {
             }
             now => now.saturating_sub(live) as usize,
         };
-        if in_guest.saturating_add(self.table.bytes_in_use()) > memory / CACHE_SHARE {
+        in_guest.saturating_add(self.table.bytes_in_use()) > memory / CACHE_SHARE
+    }
+
+    /// There must be no steps waiting.
+    #[inline]
+    pub(super) fn evict_if_full(&mut self, chain: &mut Chain, store: &mut Store) -> Result<()> {
+        if self.is_full(chain, store) {
             for (cells, to) in self.table.to_evict() {
                 self.fetch(chain, store, &cells, to)?;
             }

@@ -67,6 +67,11 @@ impl Contents {
         Self { kind, aggregates: Cells::new(), keyed, rows: Rows::default(), pages: Default::default() }
     }
 
+    #[inline]
+    pub(super) fn holds_rows(&self) -> bool {
+        self.kind != Kind::Aggregate
+    }
+
     /// `position` is where the row lies among its windows' bounds.
     #[inline]
     pub(super) fn take(&mut self, chain: &mut Chain, record: Record<'_>, position: i64) -> Result<Taken> {
@@ -83,7 +88,7 @@ impl Contents {
     /// Returns false only if the pane is known to have had a row before.
     #[inline]
     pub(super) fn add(&mut self, chain: &mut Chain, pane: Pane<'_>, taken: Taken) -> Result<bool> {
-        if self.kind != Kind::Aggregate {
+        if self.holds_rows() {
             return Ok(true);
         }
         let (cell, new) = self.cell(chain, pane.key, pane.id)?;

@@ -83,6 +83,9 @@ impl Head for IntervalJoin {
 
     fn advance(&mut self, chain: &mut Chain, watermark: i64) -> Result<()> {
         self.watermark = watermark;
+        if watermark == i64::MAX && !self.timers.is_empty() {
+            self.keyed.have_next_checkpoint_start_over();
+        }
         while let Some(timer) = self.timers.take_due(&mut self.keyed.store, watermark)? {
             let Window { start: earliest, end: port } = timer.scope;
             let (_, most) = self.reach[usize::from(port != 0)];

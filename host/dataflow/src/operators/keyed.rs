@@ -23,6 +23,8 @@ pub(crate) struct KeyedState {
     reservation: Reservation,
     files: Reservation,
     charges: u64,
+    /// Whether the journal has been given up until the next checkpoint.
+    starts_over: bool,
 }
 
 /// An entry of a snapshot.
@@ -56,7 +58,17 @@ impl KeyedState {
         let name = format!("the state of '{}'", graph.head(task.vertex).name);
         let (account, files) = (task.budget.account(&name), task.budget.disk_account(name).reservation());
         let (store, operator, groups) = (Store::open(&options)?, task.vertex().operators[0], graph.max_parallelism);
-        Ok(Self { store, operator, options, groups, reservation: account.reservation(), account, files, charges: 0 })
+        Ok(Self {
+            store,
+            operator,
+            options,
+            groups,
+            reservation: account.reservation(),
+            account,
+            files,
+            charges: 0,
+            starts_over: false,
+        })
     }
 
     /// Counts the store against the slot, with `more` for the operator's tables and timers.
@@ -83,6 +95,11 @@ impl KeyedState {
             self.store.shrink_to(memory)?;
         }
         Ok(())
+    }
+
+    /// For when most of the state is about to be deleted: writing what is left then costs less than noting each deletion.
+    pub(super) fn have_next_checkpoint_start_over(&mut self) {
+        self.starts_over |= self.store.journal.take().is_some();
     }
 
     fn start_journal(&mut self) {
@@ -147,12 +164,13 @@ pub(crate) fn restore(task: &Task, chain: &mut Chain, head: &mut impl Head) -> R
     Ok(watermark)
 }
 
-/// The changes since the last checkpoint or, in a job that takes none, the whole state.
+/// The changes since the last checkpoint or, where none have been noted, the whole state.
 pub(crate) fn snapshot(chain: &mut Chain, head: &mut impl Head, part: &mut Part) -> Result<Option<Delta>> {
     let Some(state) = head.state() else { return Ok(None) };
-    let everything = state.store.journal.is_none();
+    let (everything, starts_over) = (state.store.journal.is_none(), std::mem::take(&mut state.starts_over));
     if everything {
         state.start_journal();
+        state.store.journal.iter_mut().for_each(Journal::start_over);
         state.store.note_everything()?;
     }
     head.save(chain, everything)?;
@@ -164,7 +182,7 @@ pub(crate) fn snapshot(chain: &mut Chain, head: &mut impl Head, part: &mut Part)
             store.journal.iter_mut().for_each(Journal::start_over);
         }
         let changes = store.journal.as_mut().map(Journal::seal);
-        store.journal.take_if(|_| everything);
+        store.journal.take_if(|_| everything && !starts_over);
         changes
     }))
 }

@@ -49,6 +49,11 @@ pub(crate) trait Head {
     /// Readies the processor's cache for these records, by whose end the watermark is at most `watermark`.
     fn prefetch(&self, _records: &Records, _places: Range<usize>, _watermark: i64) {}
 
+    /// Whether some of that is needed only once the guest runs, which it must then do before more is fetched.
+    fn prefetches_for_guest(&self) -> bool {
+        false
+    }
+
     /// The watermark has risen. `MAX` is the end of event time.
     fn advance(&mut self, chain: &mut Chain, watermark: i64) -> Result<()> {
         chain.steps.set_clock(watermark);
@@ -127,6 +132,9 @@ pub(crate) trait Head {
         let times = records.timestamps.view().iter().zip(records.watermarks.view().iter());
         for (place, (value, (timestamp, before))) in records.values.view().iter().zip(times).enumerate() {
             if place.is_multiple_of(PREFETCHED_RECORDS) {
+                if place > 0 && self.prefetches_for_guest() {
+                    self.run_steps(chain)?;
+                }
                 let end = records.len().min(place + PREFETCHED_RECORDS);
                 self.prefetch(records, place..end, records.watermarks.view().at(end - 1).min(ceiling));
             }

@@ -18,9 +18,12 @@ use crate::error::{Error, Result};
 use crate::exchange::Records;
 
 const MAX_PAGE_ENTRIES: u32 = 1 << 16;
+const PREFETCHED_MAPS: usize = 4;
 
 pub(crate) struct Process {
     states: Vec<plan::State>,
+    /// The numbers of the first few that are maps.
+    maps: Vec<u8>,
     keyed: KeyedState,
     cells: Cells<()>,
     /// By domain.
@@ -31,6 +34,8 @@ pub(crate) struct Process {
     used: Vec<(u32, i64)>,
     /// Cells that the guest found empty. Later entries of the same call may still name them.
     released: Vec<u32>,
+    /// Whether the guest has said, since it last flushed, that it holds changes back.
+    guest_holds_changes: bool,
     watermark: i64,
     has_broadcast_port: bool,
     awaited: Option<BroadcastLoaded>,
@@ -39,8 +44,10 @@ pub(crate) struct Process {
 
 impl Process {
     pub(crate) fn new(task: &Task, spec: &plan::Process) -> Result<Self> {
+        let maps = (0..=u8::MAX).zip(&spec.states).filter(|(_, state)| state.kind == StateKind::Map);
         Ok(Self {
             states: spec.states.clone(),
+            maps: maps.map(|(number, _)| number).take(PREFETCHED_MAPS).collect(),
             keyed: KeyedState::open(task)?,
             cells: Cells::new(),
             timers: [Space::EventTimer, Space::ProcessingTimer].map(Timers::new),
@@ -48,6 +55,7 @@ impl Process {
             sweeps: Sweeps::new(&spec.states),
             used: Vec::new(),
             released: Vec::new(),
+            guest_holds_changes: false,
             watermark: i64::MIN,
             has_broadcast_port: task.exchange.graph().head(task.vertex).inputs.iter().any(|it| it.is_broadcast_port()),
             awaited: spec.wait_for_broadcast,
@@ -100,6 +108,28 @@ impl Process {
         self.run_steps(chain)
     }
 
+    fn call(&mut self, chain: &mut Chain) -> Result<()> {
+        self.charge()?;
+        let reply = chain.call(self)?;
+        self.broadcast_loaded |= reply.broadcast_loaded;
+        self.guest_holds_changes |= reply.holds_changes;
+        let store = &mut self.keyed.store;
+        for (cell, timestamp) in self.used.drain(..) {
+            let written = Times { event: timestamp.max(self.watermark), processing: reply.now };
+            self.sweeps.after_use(store, self.cells.table.key(cell).ok_or_else(no_such_cell)?, written)?;
+        }
+        Ok(self.released.drain(..).try_for_each(|cell| self.cells.table.remove(store, cell))?)
+    }
+
+    /// Comes before cells are saved.
+    fn flush_guest(&mut self, chain: &mut Chain) -> Result<()> {
+        if std::mem::take(&mut self.guest_holds_changes) {
+            chain.steps.flush();
+            self.call(chain)?;
+        }
+        Ok(())
+    }
+
     fn charge(&mut self) -> Result<()> {
         let timers = self.timers.iter().map(Timers::footprint).sum::<usize>() + self.sweeps.footprint();
         self.keyed.charge(self.cells.table.footprint() + timers + self.released.capacity() * size_of::<u32>())
@@ -147,7 +177,14 @@ impl Head for Process {
         Ok(())
     }
 
+    fn prefetches_for_guest(&self) -> bool {
+        !self.maps.is_empty()
+    }
+
     fn prefetch(&self, records: &Records, places: std::ops::Range<usize>, watermark: i64) {
+        if !self.maps.is_empty() {
+            Elements::prefetch(&self.keyed.store, keys_at(records, places.clone()), &self.maps);
+        }
         let due = self.timers[Domain::Event as usize].due(watermark).take(places.len());
         self.cells.table.prefetch(keys_at(records, places).map(|key| (key, ())).chain(due));
     }
@@ -155,6 +192,13 @@ impl Head for Process {
     #[inline]
     fn advance(&mut self, chain: &mut Chain, watermark: i64) -> Result<()> {
         self.watermark = watermark;
+        // The last timers mostly clear their keys' state. If they do not, what is in memory is still quick to write.
+        if watermark == i64::MAX
+            && !self.timers[Domain::Event as usize].is_empty()
+            && self.keyed.store.spills_beyond().is_none()
+        {
+            self.keyed.have_next_checkpoint_start_over();
+        }
         while let Some(next) = self.lend_timers(chain, Domain::Event, watermark)? {
             chain.steps.advance(Advance::Partial, watermark, next.saturating_sub(1));
             self.run_steps(chain)?;
@@ -165,16 +209,12 @@ impl Head for Process {
     }
 
     fn run_steps(&mut self, chain: &mut Chain) -> Result<()> {
-        self.charge()?;
-        let reply = chain.call(self)?;
-        self.broadcast_loaded |= reply.broadcast_loaded;
-        let store = &mut self.keyed.store;
-        for (cell, timestamp) in self.used.drain(..) {
-            let written = Times { event: timestamp.max(self.watermark), processing: reply.now };
-            self.sweeps.after_use(store, self.cells.table.key(cell).ok_or_else(no_such_cell)?, written)?;
+        self.call(chain)?;
+        if self.cells.is_full(chain, &self.keyed.store) {
+            self.flush_guest(chain)?;
+            self.cells.evict_if_full(chain, &mut self.keyed.store)?;
         }
-        self.released.drain(..).try_for_each(|cell| self.cells.table.remove(store, cell))?;
-        self.cells.evict_if_full(chain, store)
+        Ok(())
     }
 
     fn tend(&mut self, chain: &mut Chain) -> Result<Option<Instant>> {
@@ -207,6 +247,7 @@ impl Head for Process {
     }
 
     fn save(&mut self, chain: &mut Chain, everything: bool) -> Result<()> {
+        self.flush_guest(chain)?;
         if everything {
             self.timers.iter_mut().try_for_each(|timers| timers.note_everything(&mut self.keyed.store))?;
         }

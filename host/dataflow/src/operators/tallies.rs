@@ -48,8 +48,15 @@ impl<T: Tally> Tallies<T> {
         Self { table: Table::new(T::SPACE), heap_bytes: 0 }
     }
 
-    pub(super) fn prefetch<'a>(&self, keys: impl Iterator<Item = &'a [u8]>) {
-        self.table.prefetch(keys.map(|key| (key, ())));
+    /// Also returns what `read` finds in the tallies, with their keys.
+    pub(super) fn prefetch<'a, R>(
+        &self,
+        keys: impl Iterator<Item = &'a [u8]>,
+        read: impl Fn(&T) -> Option<R>,
+    ) -> Vec<(&[u8], R)> {
+        let mut found = Vec::new();
+        self.table.prefetch_and(keys.map(|key| (key, ())), |key, tally| found.extend(read(tally).map(|it| (key, it))));
+        found
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -20,6 +20,8 @@ const ALL_TIME: Window = Window { start: i64::MIN, end: i64::MAX };
 /// About what a pane's cell and timer take, without its key.
 const PANE_BYTES: usize = 256;
 const MAX_UNCHARGED: usize = 1 << 20;
+/// Of each row.
+const PREFETCHED_WINDOWS: usize = 8;
 
 pub(crate) struct Windows {
     shape: Shape,
@@ -115,8 +117,13 @@ impl Windows {
         self.charge()
     }
 
+    /// For a pane that has none, unless it holds rows: whether such a pane is new is not known.
+    #[inline]
     fn set_timer(&mut self, time: i64, key: &[u8], id: Window) -> Result<()> {
-        Ok(self.timers.set(&mut self.contents.keyed.store, time, key, id)?)
+        Ok(match self.contents.holds_rows() {
+            true => self.timers.set(&mut self.contents.keyed.store, time, key, id)?,
+            false => self.timers.add(&mut self.contents.keyed.store, time, key, id)?,
+        })
     }
 
     fn delete_timer(&mut self, time: i64, key: &[u8], id: Window) -> Result<()> {
@@ -296,17 +303,24 @@ impl Head for Windows {
         match self.shape {
             Shape::Time(grid) => {
                 let rows = keys.zip(places.map(|place| records.timestamps.view().at(place)));
-                cells.prefetch(rows.filter_map(|(key, time)| Some((key, grid.windows(time).next()?))));
+                let panes = |(key, time)| grid.windows(time).take(PREFETCHED_WINDOWS).map(move |window| (key, window));
+                cells.prefetch(rows.flat_map(panes));
             }
             Shape::EndOfInput => cells.prefetch(keys.map(|key| (key, ALL_TIME))),
-            Shape::Session { .. } => self.sessions.prefetch(keys),
-            Shape::Count(_) => self.counts.prefetch(keys),
+            Shape::Session { .. } => {
+                let latest = self.sessions.prefetch(keys, |sessions| sessions.0.back().map(Session::id));
+                cells.prefetch(latest.into_iter());
+            }
+            Shape::Count(_) => _ = self.counts.prefetch(keys, |_| None::<()>),
         }
     }
 
     #[inline]
     fn advance(&mut self, chain: &mut Chain, watermark: i64) -> Result<()> {
         self.time.watermark = watermark;
+        if watermark == i64::MAX && !self.timers.is_empty() {
+            self.contents.keyed.have_next_checkpoint_start_over();
+        }
         while let Some(timer) = self.timers.take_due(&mut self.contents.keyed.store, watermark)? {
             self.on_timer(chain, &timer)?;
             // A timer that only moves to its session's later end adds no step, but does bring the key into memory.

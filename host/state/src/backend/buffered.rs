@@ -5,6 +5,8 @@
 
 use std::ops::ControlFlow;
 
+use tidemill_frame::Blobs;
+
 use super::{Backend, Doomed, Memory, Visit};
 use crate::Result;
 use crate::layout::split_prefix;
@@ -62,6 +64,10 @@ impl<D: Backend> Backend for Buffered<D> {
             None if self.may_be_on_disk(key) => self.disk.get(key),
             found => Ok(found),
         }
+    }
+
+    fn prefetch(&self, prefixes: Blobs<'_>) {
+        self.recent.prefetch(prefixes);
     }
 
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {

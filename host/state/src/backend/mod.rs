@@ -16,6 +16,7 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use tidemill_frame::Blobs;
 
 pub(crate) use memory::Memory;
 
@@ -53,6 +54,9 @@ pub(crate) type Doomed<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<bool>;
 /// Ranges are not empty, leave out `to`, and hold only keys with the [prefix](crate::layout::split_prefix) of `from`.
 pub(crate) trait Backend: Send + Sync {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
+
+    /// Readies the processor's cache for keys with these prefixes.
+    fn prefetch(&self, _prefixes: Blobs<'_>) {}
 
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()>;
 

@@ -13,6 +13,7 @@ fn behaves_as_an_ordered_map(backend: &mut dyn Backend, seed: u64) {
     for round in 0..20_000_u16 {
         let mut prefix = Vec::new();
         layout::start(&mut prefix, Space::Element, &vec![u8::MAX; random.usize(..4) * 15]);
+        prefix.push(random.u8(..2) * u8::MAX);
         let mut any_key = || match random.u8(..10) {
             0 => prefix.clone(),
             1..4 => [&prefix[..], &round.to_be_bytes()].concat(),

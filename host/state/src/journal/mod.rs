@@ -18,7 +18,7 @@ use sorted::Sorted;
 
 /// Of the operator's memory. As much again may be on its way to storage, and sorting takes some more.
 const MEMORY_SHARE: usize = 32;
-const BUFFER_BYTES: std::ops::RangeInclusive<usize> = 64 << 10..=16 << 20;
+const BUFFER_BYTES: std::ops::RangeInclusive<usize> = 64 << 10..=256 << 20;
 /// This many spills of one size are merged into one, which bounds the files that are open at once.
 const FAN_IN: usize = 16;
 const HEADER: usize = 9;

@@ -12,6 +12,25 @@ pub fn matches<const N: usize>(block: &[u8; BLOCK], wanted: [u8; N]) -> u64 {
     mask
 }
 
+/// The same, in half the steps.
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code)]
+#[target_feature(enable = "avx2")]
+#[inline]
+pub fn wide_matches<const N: usize>(block: &[u8; BLOCK], wanted: [u8; N]) -> u64 {
+    use std::arch::x86_64::*;
+    let mut mask = 0;
+    for (index, lane) in block.as_chunks::<32>().0.iter().enumerate() {
+        // SAFETY: the unaligned load reads just the 32 bytes of `lane`.
+        let (lane, mut found) = (unsafe { _mm256_loadu_si256(lane.as_ptr().cast()) }, _mm256_setzero_si256());
+        for byte in wanted {
+            found = _mm256_or_si256(found, _mm256_cmpeq_epi8(lane, _mm256_set1_epi8(byte as i8)));
+        }
+        mask |= u64::from(_mm256_movemask_epi8(found) as u32) << (32 * index);
+    }
+    mask
+}
+
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 #[allow(unsafe_code)]
 #[inline(always)]

@@ -1,18 +1,27 @@
 //! CSV rows as records, tuples, lists, maps or lone values.
 
 mod cells;
+mod column;
+mod grid;
 mod header;
-mod mask;
+pub mod mask;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use self::cells::{Cells, Row};
+use self::grid::{Ends, Grid};
 use self::header::{Header, Search};
 pub use self::header::{HeaderState, same_name};
 use super::schema::{Kind, Schema};
 use super::{Columns, Decoded, Decoder, Flaw, Framed, Span, json};
 use crate::bad_record::{listed, shown};
+
+/// Those that follow a try at many rows which gave few.
+const ROWS_ALONE: usize = 64;
 
 #[derive(Clone)]
 pub struct Options {
@@ -53,12 +62,16 @@ pub struct Csv {
     /// The column of each of a record's fields.
     field_columns: Vec<Option<usize>>,
     cells: Cells,
+    ends: Ends,
+    /// How many more rows are read one by one, since reading many at once did not pay.
+    rows_alone: usize,
 }
 
 impl Csv {
     pub fn new(options: Options, state: Option<HeaderState>) -> Result<Self, String> {
-        let (header, cells) = Default::default();
-        let mut csv = Self { options, search: None, header, width: None, field_columns: Vec::new(), cells };
+        let (header, cells, ends) = Default::default();
+        let mut csv =
+            Self { options, search: None, header, width: None, field_columns: Vec::new(), cells, ends, rows_alone: 0 };
         match state {
             None => csv.search = Some(Search::default()),
             Some(HeaderState::Searching(search)) => csv.search = Some(search),
@@ -195,6 +208,15 @@ impl Csv {
     }
 }
 
+/// How many rows come before the first that may be blank or the header again.
+fn ordinary_rows(grid: Grid<'_>, header: &Header) -> usize {
+    let is_filled = |line: &Range<usize>| grid.text[line.clone()].iter().any(|&it| it > b' ' && it != header.delimiter);
+    let filled = grid.lines().take_while(is_filled).count();
+    let Some(last) = header.names.last() else { return filled };
+    let cells = grid.first(filled).column(header.names.len() - 1);
+    cells.take_while(|cell| !grid.text[cell.clone()].eq_ignore_ascii_case(last.as_bytes())).count()
+}
+
 impl Decoder for Csv {
     fn schema(&self) -> &Schema {
         &self.options.schema
@@ -217,6 +239,29 @@ impl Decoder for Csv {
             Ok(()) => Ok(Decoded::Record),
             Err(_) if self.options.has_header && self.repeats_header(row) => Ok(Decoded::Nothing),
             Err(flaw) => Err(flaw),
+        }
+    }
+
+    #[inline(always)]
+    fn wants_many(&mut self) -> bool {
+        self.rows_alone = self.rows_alone.saturating_sub(1);
+        self.rows_alone == 0 && !self.header.padded && matches!(self.options.schema.root.kind, Kind::Record(_))
+    }
+
+    fn decode_many(&mut self, text: &[u8], most: usize, columns: &mut Columns, mut each: impl FnMut(usize)) {
+        let (Kind::Record(fields), Some(width @ 1..)) = (&self.options.schema.root.kind, self.width) else { return };
+        let found = self.ends.find(text, self.header.delimiter, width, most);
+        let mut grid = found.first(ordinary_rows(found, &self.header));
+        for (field, &place) in fields.iter().zip(&self.field_columns) {
+            match place {
+                Some(place) => grid = grid.first(column::push(field, grid, place, columns)),
+                None => (0..grid.rows()).for_each(|_| field.push_absent(columns)),
+            }
+        }
+        grid.lines().for_each(|line| each(line.len()));
+        let taken = grid.lines().last().map_or(0, |line| line.end);
+        if grid.rows() < most && taken < grid::MAX_BYTES / 8 && text.len() >= grid::MAX_BYTES / 4 {
+            self.rows_alone = ROWS_ALONE;
         }
     }
 
@@ -249,6 +294,8 @@ impl Decoder for Csv {
     }
 
     fn footprint(&self) -> usize {
-        self.cells.footprint() + self.header.names.iter().map(|name| size_of::<String>() + name.len()).sum::<usize>()
+        self.cells.footprint()
+            + self.ends.footprint()
+            + self.header.names.iter().map(|name| size_of::<String>() + name.len()).sum::<usize>()
     }
 }

@@ -7,6 +7,7 @@ mod encode;
 mod lane;
 mod parts;
 mod producer;
+mod rounds;
 mod spool;
 
 use std::sync::Arc;
@@ -23,8 +24,9 @@ use self::encode::Messages;
 use self::lane::Outcome;
 use self::parts::{Lanes, Part};
 use self::producer::{Producer, queue_bytes};
+use self::rounds::Rounds;
 use self::spool::Spool;
-use super::client::{self, Closing, Trouble};
+use super::client::{self, Trouble};
 use super::cluster::{API_TIMEOUT, Cluster};
 use super::{source, value};
 use crate::{Error, Result, SinkTask, SinkWriter};
@@ -71,7 +73,10 @@ pub fn sink(sink: &plan::Sink, spec: &KafkaSink, task: SinkTask<'_>) -> Result<B
     let route = match (spec.delivery, task.snapshots.shared) {
         (Delivery::AtLeastOnce, _) => {
             let producer = Producer::new(&cluster, &spec.topic, None, queue_bytes, task.cancelled.clone());
-            Route::Direct(producer.map_err(|trouble| trouble.explain("make a client", &cluster))?)
+            Route::Direct(Rounds::new(
+                producer.map_err(|trouble| trouble.explain("make a client", &cluster))?,
+                queue_bytes,
+            ))
         }
         (Delivery::ExactlyOnce, Some(shared)) => Route::Held(Held {
             spool: Spool::new(folder(shared)?, task.snapshots.restored_number + 1, task.memory),
@@ -116,7 +121,7 @@ struct Writer {
 }
 
 enum Route {
-    Direct(Closing<Producer>),
+    Direct(Rounds),
     Held(Held),
 }
 
@@ -137,7 +142,7 @@ impl Writer {
     /// For a part that may or may not have been written.
     fn settle(&self, part: &Part, folder: &Folder, marker: Option<i64>) -> Result<()> {
         let Part { transactional_id: id, topic, number, run, .. } = part;
-        if let (Route::Direct(producer), true) = (&self.route, *topic == self.topic) {
+        if let (Route::Direct(Rounds { producer, .. }), true) = (&self.route, *topic == self.topic) {
             let sent = spool::replay(folder, run, |message| producer.send(message)).and_then(|()| producer.flush());
             return sent.map_err(Self::failure(topic, &self.lanes));
         }
@@ -156,18 +161,18 @@ impl SinkWriter for Writer {
         for record in values.iter() {
             let message = self.messages.encode(record)?;
             match &mut self.route {
-                Route::Direct(producer) => producer.send(&message).map_err(Self::failure(&self.topic, &self.lanes))?,
+                Route::Direct(rounds) => rounds.add(&message).map_err(Self::failure(&self.topic, &self.lanes))?,
                 Route::Held(held) => held.spool.add(&message)?,
             }
         }
-        self.buffers.resize(self.messages.footprint())?;
-        self.flush()
+        let Route::Direct(rounds) = &mut self.route else { return Ok(self.buffers.resize(self.messages.footprint())?) };
+        self.buffers.resize(self.messages.footprint() + rounds.footprint())?;
+        rounds.send_if_idle().map_err(Self::failure(&self.topic, &self.lanes))
     }
 
-    /// The client sends by itself. This only hears what has become of that.
     fn flush(&mut self) -> Result<()> {
-        let Route::Direct(producer) = &self.route else { return Ok(()) };
-        producer.check().map_err(Self::failure(&self.topic, &self.lanes))
+        let Route::Direct(rounds) = &mut self.route else { return Ok(()) };
+        rounds.send().map_err(Self::failure(&self.topic, &self.lanes))
     }
 
     fn prepare(&mut self) -> Result<Vec<String>> {
@@ -175,8 +180,12 @@ impl SinkWriter for Writer {
             self.lanes.open = None;
         }
         let held = match &mut self.route {
-            Route::Direct(producer) => {
-                return producer.flush().map(|()| Vec::new()).map_err(Self::failure(&self.topic, &self.lanes));
+            Route::Direct(rounds) => {
+                return rounds
+                    .send()
+                    .and_then(|()| rounds.producer.flush())
+                    .map(|()| Vec::new())
+                    .map_err(Self::failure(&self.topic, &self.lanes));
             }
             Route::Held(held) => held,
         };

@@ -15,7 +15,7 @@ use crate::{Cancelled, Error};
 const BYTES_A_MESSAGE: usize = 256;
 /// A wait ends when the queue is empty, and at the latest after this long, to look for room, errors and cancellation.
 const LONGEST_WAIT: Duration = Duration::from_millis(20);
-const DEFAULTS: [(&str, &str); 2] = [("linger.ms", "2"), ("batch.size", "262144")];
+const DEFAULTS: [(&str, &str); 2] = [("linger.ms", "5"), ("batch.size", "1000000")];
 
 pub struct Producer {
     sender: Sender,
@@ -61,7 +61,37 @@ impl Producer {
     /// Waits while the queue is full.
     #[inline]
     pub fn send(&self, message: &Outgoing<'_>) -> Result<(), Trouble> {
-        while !self.sender.try_send(message).map_err(|trouble| self.check().err().unwrap_or(trouble))? {
+        self.until_taken(|| self.sender.try_send(message))
+    }
+
+    /// The same for several, in order.
+    pub fn send_all(&self, messages: &[Outgoing<'_>]) -> Result<(), Trouble> {
+        let is_bare = |message: &Outgoing<'_>| message.headers.is_empty() && message.timestamp == 0;
+        for mut alike in messages.chunk_by(|one, next| is_bare(one) && is_bare(next)) {
+            match alike {
+                [alone] => self.send(alone)?,
+                _ => self.until_taken(|| {
+                    alike = &alike[self.sender.try_send_bare(alike)?..];
+                    Ok(alike.is_empty())
+                })?,
+            }
+        }
+        Ok(())
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.client().in_flight_count() == 0
+    }
+
+    pub fn wait_until_idle(&self, at_most: Duration) {
+        if !self.is_idle() {
+            self.sender.flush(at_most);
+        }
+    }
+
+    #[inline]
+    fn until_taken(&self, mut offer: impl FnMut() -> Result<bool, Trouble>) -> Result<(), Trouble> {
+        while !offer().map_err(|trouble| self.check().err().unwrap_or(trouble))? {
             self.sender.flush(LONGEST_WAIT);
             self.check()?;
         }

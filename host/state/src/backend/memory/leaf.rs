@@ -34,6 +34,12 @@ impl Leaf {
     }
 
     #[inline]
+    pub(super) fn glance(&self) -> u8 {
+        let byte = |at: usize| self.bytes.get(at).copied().unwrap_or(0);
+        byte(self.start(self.len().saturating_sub(1))) ^ byte(self.bytes.len().wrapping_sub(1))
+    }
+
+    #[inline]
     fn start(&self, place: usize) -> usize {
         if place < self.len() { self.starts[place].into() } else { self.bytes.len() }
     }

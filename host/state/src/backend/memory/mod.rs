@@ -7,10 +7,12 @@ mod leaf;
 mod shelf;
 
 use std::hash::BuildHasher;
+use std::hint::black_box;
 use std::ops::ControlFlow;
 
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use tidemill_frame::Blobs;
 
 use self::shelf::Shelf;
 use super::{Backend, Doomed, Visit};
@@ -85,6 +87,14 @@ impl Backend for Memory {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
         let (prefix, rest) = split_prefix(key);
         Ok(self.shelf(prefix).and_then(|shelf| shelf.get(rest)).map(<[u8]>::to_vec))
+    }
+
+    fn prefetch(&self, prefixes: Blobs<'_>) {
+        // In loops this short, the cache misses overlap.
+        let hashes: Vec<u64> = prefixes.iter().map(|prefix| self.hash(prefix)).collect();
+        let shelves: Vec<_> = hashes.iter().filter_map(|&hash| self.shelves.find(hash, |it| it.0 == hash)).collect();
+        black_box(shelves.iter().fold(0, |all, (_, shelf)| all ^ shelf.glance()));
+        black_box(shelves.iter().fold(0, |all, (_, shelf)| all ^ shelf.glance_at_end()));
     }
 
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {

@@ -5,13 +5,13 @@ use std::ops::Bound::{Included, Unbounded};
 
 use super::leaf::Leaf;
 use crate::Key;
-use crate::small::{allocation, compare};
+use crate::small::{Small, allocation, compare};
 
 /// Leaves mostly come in order, which leaves a B-tree's nodes about half full.
 const BRANCH_BYTES: usize = size_of::<(Key, Leaf)>() * 2;
 
 pub(super) struct Shelf {
-    pub(super) prefix: Key,
+    pub(super) prefix: Small<38>,
     /// Each under a key that is not less than any of its own, and less than all of the next. None is empty.
     earlier: BTreeMap<Key, Leaf>,
     last: Leaf,
@@ -24,7 +24,7 @@ fn branch_bytes(bound: &Key) -> usize {
 
 impl Shelf {
     pub(super) fn new(prefix: &[u8]) -> Self {
-        Self { prefix: Key::new(prefix), earlier: BTreeMap::new(), last: Leaf::default(), earlier_bytes: 0 }
+        Self { prefix: Small::new(prefix), earlier: BTreeMap::new(), last: Leaf::default(), earlier_bytes: 0 }
     }
 
     #[inline]
@@ -39,6 +39,18 @@ impl Shelf {
         allocation(size_of::<Self>()) + self.prefix.heap_bytes() + self.last.heap_bytes() + self.earlier_bytes + root
     }
 
+    /// Reads from each of its own cache lines.
+    #[inline]
+    pub(super) fn glance(&self) -> usize {
+        self.prefix.len() ^ self.last.len() ^ self.last.heap_bytes() ^ self.earlier.len()
+    }
+
+    /// Reads where keys that come in order are looked for.
+    #[inline]
+    pub(super) fn glance_at_end(&self) -> u8 {
+        self.last.glance()
+    }
+
     pub(super) fn get(&self, key: &[u8]) -> Option<&[u8]> {
         let leaf = self.earlier_leaf_for(key).map_or(&self.last, |(_, leaf)| leaf);
         leaf.find(key).ok().map(|place| leaf.entry(place).1)
@@ -47,7 +59,7 @@ impl Shelf {
     #[inline]
     pub(super) fn put(&mut self, key: &[u8], value: &[u8]) {
         loop {
-            let split_off = if self.earlier.last_key_value().is_some_and(|(bound, _)| compare(key, bound).is_le())
+            let split_off = if self.may_be_earlier(key)
                 && let Some((_, leaf)) = self.earlier.range_mut(Key::new(key)..).next()
             {
                 self.earlier_bytes -= leaf.heap_bytes();
@@ -111,8 +123,14 @@ impl Shelf {
 
     #[inline]
     fn earlier_leaf_for(&self, key: &[u8]) -> Option<(&Key, &Leaf)> {
-        self.earlier.last_key_value().filter(|(bound, _)| compare(key, bound).is_le())?;
-        self.earlier.range(Key::new(key)..).next()
+        self.may_be_earlier(key).then(|| self.earlier.range(Key::new(key)..).next())?
+    }
+
+    /// Spares most keys that come in order a walk down the tree.
+    #[inline]
+    fn may_be_earlier(&self, key: &[u8]) -> bool {
+        let precedes = |place| compare(key, self.last.entry(place).0).is_lt();
+        !self.earlier.is_empty() && (self.last.is_empty() || (precedes(self.last.len() - 1) && precedes(0)))
     }
 }
 

@@ -76,7 +76,7 @@ public final class KafkaDelays {
         KafkaSink<Delay> sink = KafkaSink.<Delay>builder()
                 .setBootstrapServers(args[1])
                 .setDeliveryGuarantee(DeliveryGuarantee.AT_LEAST_ONCE)
-                // As Tidemill's sink has them.
+                // The defaults make small requests, which cost far more CPU.
                 .setProperty("batch.size", "262144")
                 .setProperty("linger.ms", "2")
                 .setRecordSerializer(KafkaRecordSerializationSchema.<Delay>builder()

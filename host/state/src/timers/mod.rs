@@ -1,11 +1,12 @@
 //! A set of timers, earliest first. On a backend that spills, only the earliest are kept in memory.
 
+mod agenda;
+
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
 use std::ops::ControlFlow;
 
-use crate::journal::{Change, Ticket};
+use self::agenda::{Agenda, Waiting};
+use crate::journal::Change;
 use crate::layout::{self, Item, StoredKey};
 use crate::small::Joined;
 use crate::{Key, Result, Scope, Space, Store};
@@ -38,32 +39,38 @@ impl<S: Ord> PartialOrd for Timer<S> {
 
 pub struct Timers<S> {
     space: Space,
-    /// Each with the note of its insertion, since most are gone again before the next checkpoint.
-    earliest: BTreeMap<Timer<S>, Option<Ticket>>,
+    earliest: Agenda<S>,
     /// The timers from this one on are in the store, and only there.
     spilled_from: Option<Timer<S>>,
     /// No timer is earlier. It is asked for at every rise of the watermark.
     none_before: i64,
-    key_bytes: usize,
     stored_key: Vec<u8>,
 }
 
 impl<S: Scope> Timers<S> {
     pub fn new(space: Space) -> Self {
         let (earliest, stored_key) = Default::default();
-        Self { space, earliest, spilled_from: None, none_before: i64::MAX, key_bytes: 0, stored_key }
+        Self { space, earliest, spilled_from: None, none_before: i64::MAX, stored_key }
     }
 
     /// Setting one that is there does nothing.
     pub fn set(&mut self, store: &mut Store, time: i64, key: &[u8], scope: S) -> Result<()> {
-        let timer = Timer { time, key: Key::new(key), scope };
+        self.insert(store, time, key, scope, true)
+    }
+
+    /// Sets one that is known not to be there, which spares a search.
+    #[inline]
+    pub fn add(&mut self, store: &mut Store, time: i64, key: &[u8], scope: S) -> Result<()> {
+        self.insert(store, time, key, scope, false)
+    }
+
+    #[inline]
+    fn insert(&mut self, store: &mut Store, time: i64, key: &[u8], scope: S, unless_there: bool) -> Result<()> {
         self.none_before = self.none_before.min(time);
-        if self.is_spilled(&timer) {
+        if self.is_spilled(time, key, scope) {
             return store.put(self.stored_key(time, key, scope), &[]);
         }
-        let Entry::Vacant(place) = self.earliest.entry(timer) else { return Ok(()) };
-        self.key_bytes += place.key().key.heap_bytes();
-        let ticket = place.insert(None);
+        let Some(ticket) = self.earliest.add(time, key, scope, unless_there) else { return Ok(()) };
         if store.journal.is_some() {
             layout::timer(&mut self.stored_key, self.space, time, key, scope);
             *ticket = store.note(Change::Insert, &self.stored_key, &[])?;
@@ -75,28 +82,27 @@ impl<S: Scope> Timers<S> {
     }
 
     pub fn delete(&mut self, store: &mut Store, time: i64, key: &[u8], scope: S) -> Result<()> {
-        let timer = Timer { time, key: Key::new(key), scope };
-        if self.is_spilled(&timer) {
+        if self.is_spilled(time, key, scope) {
             return store.delete(self.stored_key(time, key, scope));
         }
-        self.earliest.remove(&timer).map_or(Ok(()), |ticket| self.forget(store, &timer, ticket))
+        self.earliest.remove(time, key, scope).map_or(Ok(()), |timer| self.forget(store, time, &timer))
     }
 
     /// No timer is earlier than this, and `None` means that there are none.
     pub fn next_time(&self) -> Option<i64> {
-        self.earliest.keys().next().or(self.spilled_from.as_ref()).map(|timer| timer.time)
+        self.earliest.first_time().or(self.spilled_from.as_ref().map(|timer| timer.time))
     }
 
-    /// The first of those that [`Self::take_due`] would give.
+    /// About the first of those that [`Self::take_due`] would give.
     pub fn due(&self, time: i64) -> impl Iterator<Item = (&[u8], S)> {
-        self.earliest.keys().take_while(move |timer| timer.time <= time).map(|timer| (&*timer.key, timer.scope))
+        self.earliest.up_to(time).map(|timer| (&*timer.key, timer.scope))
     }
 
     pub fn is_empty(&self) -> bool {
         self.next_time().is_none()
     }
 
-    /// Takes the earliest timer, if it is at or before `time`.
+    /// Takes one of the earliest timers, if it is at or before `time`.
     #[inline]
     pub fn take_due(&mut self, store: &mut Store, time: i64) -> Result<Option<Timer<S>>> {
         if time < self.none_before { Ok(None) } else { self.take_earliest(store, time) }
@@ -104,41 +110,42 @@ impl<S: Scope> Timers<S> {
 
     /// Notes the timers in memory, for a snapshot that has no earlier one to build on.
     pub fn note_everything(&mut self, store: &mut Store) -> Result<()> {
-        self.earliest.keys().try_for_each(|timer| {
-            layout::timer(&mut self.stored_key, self.space, timer.time, &timer.key, timer.scope);
+        self.earliest.iter_mut().try_for_each(|(time, timer)| {
+            layout::timer(&mut self.stored_key, self.space, time, &timer.key, timer.scope);
+            // It may be of a journal that has been given up.
+            timer.ticket = None;
             store.note(Change::Put, &self.stored_key, &[]).map(drop)
         })
     }
 
     pub fn footprint(&self) -> usize {
-        // Timers mostly come in order, which leaves a B-tree's nodes about half full.
-        self.earliest.len() * size_of::<(Timer<S>, Option<Ticket>)>() * 2 + self.key_bytes
+        self.earliest.footprint()
     }
 
-    fn take_earliest(&mut self, store: &mut Store, time: i64) -> Result<Option<Timer<S>>> {
+    fn take_earliest(&mut self, store: &mut Store, until: i64) -> Result<Option<Timer<S>>> {
         if self.earliest.is_empty() {
             self.refill(store)?;
         }
         self.none_before = self.next_time().unwrap_or(i64::MAX);
-        let Some((timer, ticket)) = (self.none_before <= time).then(|| self.earliest.pop_first()).flatten() else {
+        let Some((time, timer)) = (self.none_before <= until).then(|| self.earliest.pop()).flatten() else {
             return Ok(None);
         };
-        self.forget(store, &timer, ticket)?;
-        Ok(Some(timer))
+        self.forget(store, time, &timer)?;
+        Ok(Some(Timer { time, key: timer.key, scope: timer.scope }))
     }
 
-    fn is_spilled(&self, timer: &Timer<S>) -> bool {
-        self.spilled_from.as_ref().is_some_and(|from| timer >= from)
+    #[inline]
+    fn is_spilled(&self, time: i64, key: &[u8], scope: S) -> bool {
+        self.spilled_from.as_ref().is_some_and(|from| Timer { time, key: Key::new(key), scope } >= *from)
     }
 
     /// Moves the later half to the store.
     fn spill(&mut self, store: &mut Store) -> Result<()> {
-        let Some(middle) = self.earliest.keys().nth(self.earliest.len() / 2).cloned() else { return Ok(()) };
-        for timer in self.earliest.split_off(&middle).into_keys() {
-            self.key_bytes -= timer.key.heap_bytes();
+        let later = self.earliest.take_later_half();
+        for timer in &later {
             store.backend().put(self.stored_key(timer.time, &timer.key, timer.scope), &[])?;
         }
-        self.spilled_from = Some(middle);
+        self.spilled_from = later.into_iter().next().or(self.spilled_from.take());
         Ok(())
     }
 
@@ -150,28 +157,26 @@ impl<S: Scope> Timers<S> {
         store.scan(&from, &[self.space as u8 + 1], false, |rest, _| {
             let stored = Joined::joined([&[self.space as u8], rest]);
             if let Some(StoredKey { key, item: Item::Timer { time, scope, .. } }) = StoredKey::parse(&stored) {
-                let timer = Timer { time, key: Key::new(key), scope: S::read(scope).unwrap_or_default() };
+                let scope = S::read(scope).unwrap_or_default();
                 if self.footprint() > room {
-                    self.spilled_from = Some(timer);
+                    self.spilled_from = Some(Timer { time, key: Key::new(key), scope });
                     return ControlFlow::Break(());
                 }
-                self.key_bytes += timer.key.heap_bytes();
-                self.earliest.insert(timer, None);
+                self.earliest.add(time, key, scope, false);
             }
             ControlFlow::Continue(())
         })?;
-        self.earliest.keys().try_for_each(|timer| {
-            layout::timer(&mut self.stored_key, self.space, timer.time, &timer.key, timer.scope);
+        self.earliest.iter_mut().try_for_each(|(time, timer)| {
+            layout::timer(&mut self.stored_key, self.space, time, &timer.key, timer.scope);
             store.backend().delete(&self.stored_key)
         })
     }
 
     #[inline]
-    fn forget(&mut self, store: &mut Store, timer: &Timer<S>, ticket: Option<Ticket>) -> Result<()> {
-        self.key_bytes -= timer.key.heap_bytes();
+    fn forget(&mut self, store: &mut Store, time: i64, timer: &Waiting<S>) -> Result<()> {
         let Some(journal) = &mut store.journal else { return Ok(()) };
-        if !ticket.is_some_and(|ticket| journal.withdraw(ticket)) {
-            store.note(Change::Delete, self.stored_key(timer.time, &timer.key, timer.scope), &[])?;
+        if !timer.ticket.is_some_and(|ticket| journal.withdraw(ticket)) {
+            store.note(Change::Delete, self.stored_key(time, &timer.key, timer.scope), &[])?;
         }
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! JSON, read against a schema straight into columns.
 
+mod flat;
+
 use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
@@ -18,25 +20,41 @@ const MAX_DECODED_BYTES: usize = 24 << 20;
 /// From here on, a float may not be the integer that was written.
 const FIRST_INEXACT_FLOAT: f64 = (1_u64 << 53) as f64;
 
-pub struct JsonLines(pub Arc<Schema>);
+pub struct JsonLines {
+    schema: Arc<Schema>,
+    is_flat: bool,
+}
+
+impl JsonLines {
+    pub fn new(schema: Arc<Schema>) -> Self {
+        Self { is_flat: flat::suits(&schema.root), schema }
+    }
+}
 
 impl Decoder for JsonLines {
     fn schema(&self) -> &Schema {
-        &self.0
+        &self.schema
     }
 
     fn decode(&mut self, line: &[u8], columns: &mut Columns) -> Result<Decoded, Flaw> {
+        if let (true, Kind::Record(fields)) = (self.is_flat, &self.schema.root.kind)
+            && let Ok(text) = simdutf8::basic::from_utf8(line)
+            && let Some(outcome) = flat::push(fields, text, columns)
+        {
+            return outcome.map(|()| Decoded::Record);
+        }
         // Files that were joined end to end keep their byte order marks.
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         if line.trim_ascii().is_empty() {
             return Ok(Decoded::Nothing);
         }
-        if matches!(self.0.root.kind, Kind::Record(_) | Kind::Map(_)) && line.trim_ascii_start().starts_with(b"[") {
+        if matches!(self.schema.root.kind, Kind::Record(_) | Kind::Map(_)) && line.trim_ascii_start().starts_with(b"[")
+        {
             return Err(Flaw::new(
                 "expected a JSON object, found an array. JSON Lines has one object a line, as `jq -c '.[]'` writes it",
             ));
         }
-        push(&self.0.root, line, columns).map(|()| Decoded::Record)
+        push(&self.schema.root, line, columns).map(|()| Decoded::Record)
     }
 }
 
@@ -50,6 +68,10 @@ pub fn push(node: &Node, json: &[u8], columns: &mut Columns) -> Result<(), Flaw>
     let mut parser = serde_json::Deserializer::from_str(text);
     let parsed = Value { node, target: &mut target }.deserialize(&mut parser).and_then(|()| parser.end());
     parsed.map_err(|error| target.flaw.unwrap_or_else(|| not_json(text, &error)))
+}
+
+fn missing(field: &Field) -> Flaw {
+    Flaw::new("it is missing. Add it, or make it optional").in_field(&field.name)
 }
 
 fn not_json(text: &str, error: &serde_json::Error) -> Flaw {
@@ -94,6 +116,7 @@ struct Value<'a, 'b> {
 impl<'de> DeserializeSeed<'de> for Value<'_, '_> {
     type Value = ();
 
+    #[inline]
     fn deserialize<D: Deserializer<'de>>(self, parser: D) -> Result<(), D::Error> {
         match &self.node.kind {
             Kind::Optional(_) => parser.deserialize_option(self),
@@ -116,12 +139,14 @@ impl Value<'_, '_> {
         self.target.refuse(Flaw::new(format!("expected {}, found {found}", self.node.expected())))
     }
 
+    #[inline]
     fn number<E: de::Error>(self, bytes: Result<[u8; 8], Flaw>) -> Result<(), E> {
         let bytes = bytes.map_err(|flaw| self.target.refuse(flaw))?;
         self.target.columns.push(self.node.column, bytes);
         Ok(())
     }
 
+    #[inline]
     fn integer<E: de::Error>(self, number: i128) -> Result<(), E> {
         match &self.node.kind {
             Kind::Int(range) => self.number(range.check(number)),
@@ -155,9 +180,7 @@ impl Value<'_, '_> {
         }
         for (field, _) in fields.iter().zip(seen).filter(|(_, seen)| !**seen) {
             if field.is_required() {
-                return Err(
-                    target.refuse(Flaw::new("it is missing. Add it, or make it optional").in_field(&field.name))
-                );
+                return Err(target.refuse(missing(field)));
             }
             field.push_absent(target.columns);
         }
@@ -220,6 +243,10 @@ impl<'de> Visitor<'de> for Value<'_, '_> {
     }
 
     fn visit_str<E: de::Error>(self, text: &str) -> Result<(), E> {
+        if let Kind::String = self.node.kind {
+            self.target.columns.push_blob(self.node.column, text.as_bytes());
+            return Ok(());
+        }
         if self.node.is_nested() {
             return Err(self.mismatch(format_args!("the string {}", shown(text))));
         }
