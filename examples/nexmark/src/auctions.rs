@@ -206,9 +206,9 @@ impl<A: Record, B: Record + Ord> KeyedCoProcess for Auctioneer<A, B> {
         if let Some(mut terms) = self.terms.get() {
             return self.consider(&mut terms, offer);
         }
-        self.early.push(&offer);
         // The offers of one second share a timer.
         context.set_timer(Timer::Event(Timestamp::from_millis((offer.time.millis() / 1000 + 1) * 1000)));
+        self.early.push(offer);
     }
 
     fn on_timer(&mut self, timer: Timer, context: &KeyedContext<u64, Self::Out>) {
@@ -224,7 +224,7 @@ impl<A: Record, B: Record + Ord> KeyedCoProcess for Auctioneer<A, B> {
                 // An auction that is yet to come opens after this time.
                 let later: Vec<_> = self.early.iter().filter(|offer| offer.time >= timer.time()).collect();
                 self.early.clear();
-                later.iter().for_each(|offer| self.early.push(offer));
+                later.into_iter().for_each(|offer| self.early.push(offer));
             }
         }
     }

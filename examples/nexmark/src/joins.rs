@@ -132,7 +132,7 @@ impl<P: Record, C: Record> KeyedCoProcess for ManyToOne<P, C> {
         match self.parent.get() {
             Some(Some(parent)) => context.emit((parent, child)),
             Some(None) => {}
-            None => self.early.push(&child),
+            None => self.early.push(child),
         }
     }
 }

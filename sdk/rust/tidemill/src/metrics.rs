@@ -7,6 +7,8 @@ use crate::runtime::report::{self, Entry};
 
 const MAX_NAME_BYTES: usize = 64;
 const MAX_BOUNDS: usize = 32;
+/// So many bounds are compared without a loop.
+const GROUP: usize = 8;
 
 thread_local! {
     static CHANGED: RefCell<Vec<&'static dyn Metric>> = const { RefCell::new(Vec::new()) };
@@ -37,6 +39,8 @@ pub struct Gauge {
 pub struct Histogram {
     identity: Identity,
     bounds: &'static [f64],
+    /// The bounds again, filled up with infinity.
+    groups: [[f64; GROUP]; MAX_BOUNDS / GROUP],
     counts: [AtomicU64; MAX_BOUNDS + 1],
     sum: Float,
 }
@@ -56,8 +60,11 @@ impl Counter {
     /// Adds this much.
     #[inline]
     pub fn add(&'static self, amount: u64) {
-        self.rise.store(self.rise.load(Relaxed).saturating_add(amount), Relaxed);
-        self.identity.note_change(self);
+        let before = self.rise.load(Relaxed);
+        self.rise.store(before.saturating_add(amount), Relaxed);
+        if before == 0 {
+            self.identity.note_change(self);
+        }
     }
 }
 
@@ -81,21 +88,28 @@ impl Histogram {
     /// `bounds` are the greatest values of 1 to 32 buckets, in rising order. A last bucket takes the rest.
     pub const fn new(name: &'static str, bounds: &'static [f64]) -> Self {
         assert!(!bounds.is_empty() && bounds.len() <= MAX_BOUNDS, "a histogram has 1 to 32 bounds");
-        let mut place = 0;
+        let (mut groups, mut place) = ([[f64::INFINITY; GROUP]; MAX_BOUNDS / GROUP], 0);
         while place < bounds.len() {
             let rises = place == 0 || bounds[place - 1] < bounds[place];
             assert!(rises && bounds[place].is_finite(), "a histogram's bounds must be finite, and rise");
+            groups[place / GROUP][place % GROUP] = bounds[place];
             place += 1;
         }
         let counts = [const { AtomicU64::new(0) }; MAX_BOUNDS + 1];
-        Self { identity: Identity::new(name), bounds, counts, sum: Float::zero() }
+        Self { identity: Identity::new(name), bounds, groups, counts, sum: Float::zero() }
     }
 
     /// A value that is not finite is ignored.
     #[inline]
     pub fn observe(&'static self, value: f64) {
         if value.is_finite() {
-            let count = &self.counts[self.bounds.partition_point(|&bound| bound < value)];
+            // With so few bounds, counting beats a search and its mispredicted branches.
+            let below = |bounds: &[f64; GROUP]| bounds.iter().filter(|&&bound| bound < value).count();
+            let mut bucket = below(&self.groups[0]);
+            if bucket == GROUP {
+                bucket += self.groups[1..].iter().map(below).sum::<usize>();
+            }
+            let count = &self.counts[bucket];
             count.store(count.load(Relaxed) + 1, Relaxed);
             self.sum.set(self.sum.get() + value);
             self.identity.note_change(self);

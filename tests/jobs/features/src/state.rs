@@ -17,7 +17,7 @@ impl KeyedProcess for Collections {
     type Out = String;
 
     fn on_record(&mut self, (_, number): (char, i64), context: &KeyedContext<char, String>) {
-        self.list.push(&number);
+        self.list.push(number);
         self.squares.insert(&number, &(number * number));
         context.set_timer(Timer::Event(Timestamp::MAX));
     }
@@ -44,7 +44,7 @@ impl KeyedProcess for Collections {
         }
         say("names", &self.names.range(("a".into(), 0)..).map(|entry| entry.0).collect::<Vec<_>>());
         self.list.clear();
-        self.list.push(&1);
+        self.list.push(1);
         self.squares.clear();
         say("cleared", &(self.list.iter().collect::<Vec<_>>(), self.squares.iter().count()));
     }
@@ -72,7 +72,7 @@ impl KeyedProcess for Expiring {
     fn on_record(&mut self, time: i64, context: &KeyedContext<(), String>) {
         if time % 2 == 0 {
             self.last.set(time);
-            self.list.push(&time);
+            self.list.push(time);
             self.map.insert(&time, &());
         } else {
             let (list, map) = (Vec::from_iter(self.list.iter()), Vec::from_iter(self.map.iter().map(|entry| entry.0)));

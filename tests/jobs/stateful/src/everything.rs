@@ -36,7 +36,7 @@ impl BroadcastProcess for Ledger {
         let Total { sum, last } = self.total.get().unwrap_or_default();
         let sum = sum + number * *self.factors.get(context.key()).expect("the factors have loaded");
         self.total.set(Total { sum, last: Some(format!("é{number}")) });
-        self.recent.push(&number);
+        self.recent.push(number);
         self.tens.insert(&("ten".into(), number / 10), &number);
         let (recent, tens) = (joined(self.recent.iter()), joined(self.tens.iter().map(|entry| entry.1)));
         context.emit(format!("ledger {number} {sum} {} {recent} {tens}", last.as_deref().unwrap_or("-")));

@@ -32,7 +32,7 @@ impl KeyedProcess for Keep {
             return self.value.set(row);
         }
         if self.shape == "list" {
-            self.list.push(&row);
+            self.list.push(row);
         }
         context.set_timer(Timer::Event(Timestamp::from_millis(END)));
     }

@@ -38,7 +38,7 @@ impl KeyedProcess for Expiring {
         context.emit(format!("{number} value={value} list={list} map={map} entry={entry}"));
         if number < self.writes_below {
             self.value.set(number);
-            self.list.push(&number);
+            self.list.push(number);
             self.map.insert(&(number % 2), &number);
         }
     }

@@ -55,8 +55,7 @@ fn main(env: &Env, args: Args) {
             .key_by(|&(_, key)| key)
             .process(|states| Recall { count: words, words: states.value("words") })
             .id("recall"),
-        Job::Words { input, metrics: false } => words::counts::<false>(env, input),
-        Job::Words { input, metrics: true } => words::counts::<true>(env, input),
+        Job::Words { input, metrics } => words::counts(env, input, metrics),
         Job::Trickle { records } => {
             let shuffle = |numbers: Stream<u64>, keys: u64, id: &str| {
                 numbers.key_by(move |number| number % keys).reduce(|last, next| *last = next).id(id)

@@ -124,6 +124,6 @@ impl KeyedProcess for Hoard {
             random = (random ^ random >> 29).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             random
         };
-        self.0.push(&(0..1000).map(|_| next()).collect());
+        self.0.push((0..1000).map(|_| next()).collect());
     }
 }

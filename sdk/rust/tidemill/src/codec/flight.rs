@@ -1,11 +1,12 @@
-//! The codec between tasks: a tag byte, then postcard where that is safe and MessagePack where it is not.
+//! The codec between tasks: a tag byte, then the value by position where that is safe, and as MessagePack where it is not.
 //!
-//! Postcard names no fields and no types, so it reads back only what was written in exactly the shape that
-//! `Deserialize` expects. That is checked once for the type, and for each value in case it skips a field.
+//! By position it reads back only what was written in exactly the shape that `Deserialize` expects. That is checked once
+//! for the type, and for each value in case it skips a field.
 
 use std::marker::PhantomData;
 
-use super::{fail, skips, stored, trace};
+use super::quick::{self, Positional};
+use super::{fail, stored, trace};
 use crate::Record;
 
 const NAMED: u8 = 1;
@@ -18,7 +19,7 @@ pub struct Encoder<T> {
 
 impl<T: Record> Encoder<T> {
     pub fn new() -> Self {
-        Self { positional: trace::sample::<T>().is_some_and(|sample| survives_postcard(&sample)), values: PhantomData }
+        Self { positional: trace::sample::<T>().is_some_and(|sample| survives(&sample)), values: PhantomData }
     }
 
     #[inline]
@@ -33,16 +34,12 @@ impl<T: Record> Encoder<T> {
 
     #[inline]
     fn encode_tagged(&self, tag: u8, value: &T, bytes: &mut Vec<u8>) {
-        if self.positional && !skips::any_field(value) {
-            let start = bytes.len();
-            bytes.push(tag);
-            if write_postcard(value, bytes) {
-                return;
-            }
-            bytes.truncate(start);
+        let start = bytes.len();
+        bytes.push(tag);
+        if !(self.positional && quick::write::<Positional>(value, bytes)) {
+            bytes[start] |= NAMED;
+            stored::encode(value, bytes);
         }
-        bytes.push(tag | NAMED);
-        stored::encode(value, bytes);
     }
 }
 
@@ -56,41 +53,14 @@ pub fn decode<T: Record>(bytes: &[u8]) -> T {
     if bytes[0] & NAMED != 0 {
         return stored::decode(&bytes[1..]);
     }
-    postcard::from_bytes(&bytes[1..]).unwrap_or_else(|error| fail::<T>("decode a record", &error))
+    quick::read_positional(&bytes[1..]).unwrap_or_else(|error| fail::<T>("decode a record", &error))
 }
 
-fn survives_postcard<T: Record>(sample: &T) -> bool {
+fn survives<T: Record>(sample: &T) -> bool {
     let (mut first, mut second) = (Vec::new(), Vec::new());
-    write_postcard(sample, &mut first)
-        && matches!(postcard::take_from_bytes::<T>(&first), Ok((copy, [])) if write_postcard(&copy, &mut second))
+    quick::write::<Positional>(sample, &mut first)
+        && quick::read_positional::<T>(&first).is_ok_and(|copy| quick::write::<Positional>(&copy, &mut second))
         && first == second
-}
-
-#[inline]
-fn write_postcard<T: Record>(value: &T, bytes: &mut Vec<u8>) -> bool {
-    postcard::serialize_with_flavor(value, Append(bytes)).is_ok()
-}
-
-struct Append<'a>(&'a mut Vec<u8>);
-
-impl postcard::ser_flavors::Flavor for Append<'_> {
-    type Output = ();
-
-    #[inline]
-    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
-        self.0.push(byte);
-        Ok(())
-    }
-
-    #[inline]
-    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
-        self.0.extend_from_slice(bytes);
-        Ok(())
-    }
-
-    fn finalize(self) -> postcard::Result<()> {
-        Ok(())
-    }
 }
 
 #[cfg(test)]
@@ -103,8 +73,8 @@ mod tests {
     use super::*;
     use crate::Timestamp;
 
-    /// Checks the round trip, and says whether it went by postcard.
-    fn goes_by_postcard<T: Record + PartialEq + Debug>(value: T) -> bool {
+    /// Checks the round trip, and says whether it went by position.
+    fn goes_by_position<T: Record + PartialEq + Debug>(value: T) -> bool {
         let mut bytes = Vec::new();
         Encoder::new().encode(&value, &mut bytes);
         assert_eq!(decode::<T>(&bytes), value);
@@ -112,8 +82,8 @@ mod tests {
     }
 
     #[test]
-    fn plain_types_go_by_postcard() {
-        assert!(goes_by_postcard((
+    fn plain_types_go_by_position() {
+        assert!(goes_by_position((
             "a".to_owned(),
             Some(Timestamp::MIN),
             vec![1.5],
@@ -129,8 +99,8 @@ mod tests {
             first: Option<u8>,
             second: u8,
         }
-        assert!(goes_by_postcard(vec![Sparse { first: Some(1), second: 0 }]));
-        assert!(!goes_by_postcard(vec![Sparse { first: Some(1), second: 0 }, Sparse { first: None, second: 0 }]));
+        assert!(goes_by_position(vec![Sparse { first: Some(1), second: 0 }]));
+        assert!(!goes_by_position(vec![Sparse { first: Some(1), second: 0 }, Sparse { first: None, second: 0 }]));
     }
 
     #[test]
@@ -149,8 +119,8 @@ mod tests {
             first: u8,
             second: u8,
         }
-        assert!(!goes_by_postcard(NeverWritten(Some(Inner { first: 0, second: 7 }))));
-        assert!(!goes_by_postcard(NeverRead { first: 0, second: 7 }));
-        assert!(!goes_by_postcard(serde_json::json!({"a": [1, null]})));
+        assert!(!goes_by_position(NeverWritten(Some(Inner { first: 0, second: 7 }))));
+        assert!(!goes_by_position(NeverRead { first: 0, second: 7 }));
+        assert!(!goes_by_position(serde_json::json!({"a": [1, null]})));
     }
 }

@@ -3,8 +3,8 @@
 pub mod flight;
 pub mod key;
 mod probe;
+mod quick;
 pub mod rfc3339;
-mod skips;
 pub mod stored;
 pub mod trace;
 pub mod typed;
@@ -65,8 +65,50 @@ impl de::Error for Error {
     }
 }
 
+/// As `str::from_utf8`, which here takes a loop for every four bytes.
+#[allow(unsafe_code)]
+#[inline(always)]
+fn text_of(bytes: &[u8]) -> Result<&str, Error> {
+    if is_ascii(bytes) {
+        // SAFETY: ASCII is UTF-8.
+        Ok(unsafe { str::from_utf8_unchecked(bytes) })
+    } else {
+        str::from_utf8(bytes).map_err(Error::new)
+    }
+}
+
+/// The last piece overlaps the one before it, so that nothing is left over.
+#[inline]
+fn is_ascii(bytes: &[u8]) -> bool {
+    let word = |word: &[u8; 8]| u64::from_le_bytes(*word);
+    let piece = |piece: &[u8; 32]| piece.as_chunks().0.iter().fold(0, |all, it| all | word(it));
+    let all = match (bytes.last_chunk(), bytes.last_chunk()) {
+        (Some(last), _) => bytes.as_chunks().0.iter().fold(piece(last), |all, it| all | piece(it)),
+        (None, Some(last)) => bytes.as_chunks().0.iter().fold(word(last), |all, it| all | word(it)),
+        (None, None) => bytes.iter().fold(0, |all, &byte| all | byte).into(),
+    };
+    all & u64::from_le_bytes([0x80; 8]) == 0
+}
+
 /// Fails the task over a value of type `T`.
 #[cold]
 fn fail<T>(action: &str, reason: &dyn Display) -> ! {
     crate::runtime::fail(&format!("cannot {action} of the type {}: {reason}", std::any::type_name::<T>()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_byte_that_is_not_text_is_found_wherever_it_is() {
+        for length in 0..100 {
+            assert!(is_ascii(&vec![0x7f; length]));
+            for place in 0..length {
+                let mut bytes = vec![b'a'; length];
+                bytes[place] = 0x80;
+                assert!(text_of(&bytes).is_err(), "{place} of {length}");
+            }
+        }
+    }
 }

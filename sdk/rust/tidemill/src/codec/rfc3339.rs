@@ -16,6 +16,7 @@ thread_local! {
 }
 
 /// Whole seconds have no fraction. `None` outside the years 0 to 9999.
+#[allow(unsafe_code)]
 #[inline]
 pub fn write(millis: i64, text: &mut [u8; 24]) -> Option<&str> {
     let (midnight, date) = match LAST_DAY.get() {
@@ -33,7 +34,8 @@ pub fn write(millis: i64, text: &mut [u8; 24]) -> Option<&str> {
     if fraction == 0 {
         text[FRACTION] = b'Z';
     }
-    str::from_utf8(if fraction == 0 { &text[..=FRACTION] } else { text }).ok()
+    // SAFETY: it has only digits and the layout's own characters.
+    Some(unsafe { str::from_utf8_unchecked(if fraction == 0 { &text[..=FRACTION] } else { text }) })
 }
 
 /// `None` for any text that [`write`] does not give.

@@ -4,13 +4,14 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use serde::de::value::BorrowedStrDeserializer;
-use serde::de::{DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{Deserialize, DeserializeOwned, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
 use super::Error;
 use super::trace::Type;
 use crate::Timestamp;
 use crate::runtime::frame::{Blobs, Columns, Ends, Words};
 
+#[repr(u8)]
 pub enum Column<'a> {
     Bool(&'a [u8]),
     Signed(Words<'a>),
@@ -44,17 +45,17 @@ impl Field<'_> {
     }
 }
 
-/// Blobs that were checked for UTF-8 all at once.
 pub struct Texts<'a>(Ends<'a>, &'a str);
 
 impl<'a> Texts<'a> {
-    #[inline]
+    #[inline(always)]
     fn get(&self, row: usize) -> &'a str {
         &self.1[self.0.range(row)]
     }
 }
 
 impl<'a> Column<'a> {
+    #[allow(unsafe_code)]
     pub fn new(of: &Type, columns: &mut Columns<'a>) -> Self {
         match of {
             Type::Bool => Self::Bool(columns.bytes()),
@@ -63,7 +64,8 @@ impl<'a> Column<'a> {
             Type::Float => Self::Float(columns.words()),
             Type::Timestamp => Self::Timestamp(columns.words()),
             Type::String | Type::Enum(_) => {
-                Self::Text(Texts(columns.ends(), str::from_utf8(columns.bytes()).expect("the host sends UTF-8")))
+                // SAFETY: the host checks that such a column is UTF-8.
+                Self::Text(Texts(columns.ends(), unsafe { str::from_utf8_unchecked(columns.bytes()) }))
             }
             Type::Bytes => Self::Bytes(columns.blobs()),
             Type::Any => Self::Json(columns.blobs()),
@@ -86,12 +88,13 @@ impl<'a> Column<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read<T: DeserializeOwned>(&self, row: usize) -> Result<T, Error> {
         loop {
             match T::deserialize(At(self, row)) {
+                Ok(value) => return Ok(value),
                 Err(_) if self.go_by_name() => {}
-                outcome => return outcome,
+                Err(error) => return Err(error),
             }
         }
     }
@@ -122,6 +125,12 @@ macro_rules! from_json {
     ($blobs:expr, $row:expr, $method:ident($($argument:expr),*)) => {
         serde_json::Deserializer::from_slice($blobs.get($row)).$method($($argument),*).map_err(Error::new)
     };
+}
+
+/// Keeps what is rare from making the usual case too large to inline.
+#[inline(never)]
+fn out_of_line<T>(rare: impl FnOnce() -> T) -> T {
+    rare()
 }
 
 /// Methods that take the expected column at once, leaving the rest out of line.
@@ -176,8 +185,10 @@ impl<'de> Deserializer<'de> for At<'de> {
         match self {
             At(Column::Optional(present, _), row) if present[row] == 0 => visitor.visit_none(),
             At(Column::Optional(_, values), row) => visitor.visit_some(At(values, row)),
-            At(Column::Json(values), row) => from_json!(values, row, deserialize_option(visitor)),
-            _ => visitor.visit_some(self),
+            _ => out_of_line(|| match self {
+                At(Column::Json(values), row) => from_json!(values, row, deserialize_option(visitor)),
+                _ => visitor.visit_some(self),
+            }),
         }
     }
 
@@ -187,8 +198,10 @@ impl<'de> Deserializer<'de> for At<'de> {
             At(Column::Timestamp(micros), row) if name == Timestamp::NAME => {
                 visitor.visit_i64(micros.get(row).div_euclid(1000))
             }
-            At(Column::Json(values), row) => from_json!(values, row, deserialize_newtype_struct(name, visitor)),
-            _ => visitor.visit_newtype_struct(self),
+            _ => out_of_line(|| match self {
+                At(Column::Json(values), row) => from_json!(values, row, deserialize_newtype_struct(name, visitor)),
+                _ => visitor.visit_newtype_struct(self),
+            }),
         }
     }
 
@@ -213,8 +226,10 @@ impl<'de> Deserializer<'de> for At<'de> {
     ) -> Result<V::Value, Error> {
         match self {
             At(Column::Text(values), row) => visitor.visit_enum(BorrowedStrDeserializer::new(values.get(row))),
-            At(Column::Json(values), row) => from_json!(values, row, deserialize_enum(name, variants, visitor)),
-            _ => self.deserialize_any(visitor),
+            _ => out_of_line(|| match self {
+                At(Column::Json(values), row) => from_json!(values, row, deserialize_enum(name, variants, visitor)),
+                _ => self.deserialize_any(visitor),
+            }),
         }
     }
 
@@ -270,6 +285,13 @@ impl<'de> SeqAccess<'de> for Fields<'de> {
     fn next_element_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<Option<S::Value>, Error> {
         let Some(field) = self.0.split_off_first().filter(|field| field.is_given(self.1)) else { return Ok(None) };
         seed.deserialize(At(&field.values, self.1)).map(Some).map_err(|error| error.within(field.name))
+    }
+
+    // The default goes through a function that is not inlined.
+    #[inline(always)]
+    fn next_element<T: Deserialize<'de>>(&mut self) -> Result<Option<T>, Error> {
+        let Some(field) = self.0.split_off_first().filter(|field| field.is_given(self.1)) else { return Ok(None) };
+        T::deserialize(At(&field.values, self.1)).map(Some).map_err(|error| error.within(field.name))
     }
 }
 

@@ -116,12 +116,6 @@ impl<K: Key, T: Record, F: Fold<T>> Aggregating<K, T, F> {
             None => later,
         });
     }
-
-    /// The value of the step's cell, which is emptied if its port is 1.
-    fn read(&mut self, step: Step) -> Option<F::Value> {
-        let value = slot(&mut self.values, step.cell);
-        if step.port == 1 { value.take() } else { value.clone() }
-    }
 }
 
 impl<K: Key, T: Record, F: Fold<T>> Operator for Aggregating<K, T, F> {
@@ -139,7 +133,8 @@ impl<K: Key, T: Record, F: Fold<T>> Operator for Aggregating<K, T, F> {
             }
             op::FIRE => {
                 let Window { start, end } = input.next_window();
-                if let Some(value) = self.read(step) {
+                let held = slot(&mut self.values, step.cell);
+                if let Some(value) = if step.port == 1 { held.take() } else { held.clone() } {
                     self.outlet.emit(Windowed { key: key::decode(input.key(step.key)), start, end, value }, step.time);
                 }
             }
@@ -147,9 +142,11 @@ impl<K: Key, T: Record, F: Fold<T>> Operator for Aggregating<K, T, F> {
             op::LATE => self.late.emit(flight::decode(input.value(step.value)), step.time),
             op::LOAD => *slot(&mut self.values, step.cell) = Some(stored::decode(input.saved(step.value))),
             op::SAVE => {
-                if let Some(value) = self.read(step) {
-                    report::add_value(Entry::Value, 0, step.cell, i64::MIN, |bytes| stored::encode(&value, bytes));
+                let held = slot(&mut self.values, step.cell);
+                if let Some(value) = held {
+                    report::add_value(Entry::Value, 0, step.cell, i64::MIN, |bytes| stored::encode(value, bytes));
                 }
+                held.take_if(|_| step.port == 1);
             }
             _ => unexpected(step),
         }

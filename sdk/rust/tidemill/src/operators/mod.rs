@@ -12,7 +12,7 @@ pub mod timers;
 use crate::runtime::input::Input;
 
 /// A slab up to this size stays in the processor's cache.
-const CACHED_BYTES: usize = 128 << 10;
+const CACHED_BYTES: usize = 32 << 10;
 
 /// Reads the places of a slab that the call will use. In a loop this short, their cache misses overlap.
 pub fn prefetch<T>(slab: &[T], input: &Input, read: impl Fn(&T) -> bool) {

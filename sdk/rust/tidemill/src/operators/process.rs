@@ -200,6 +200,7 @@ impl<L: Logic> Operator for Process<L> {
                 self.states.save(step.cell, evict);
                 *slot(&mut self.is_named, step.cell) &= !evict;
             }
+            op::FLUSH => self.states.flush(),
             op::SWEEP => {
                 self.name(step.cell);
                 self.enter(Some(step.cell), i64::MIN, input);
@@ -211,8 +212,10 @@ impl<L: Logic> Operator for Process<L> {
 
     fn end_call(&mut self) {
         self.timers.take().give_back();
+        self.states.take_emptied().into_iter().for_each(|cell| self.name(cell));
         for cell in self.named.drain(..) {
             if std::mem::take(&mut self.is_named[cell as usize]) && !self.states.holds(cell) {
+                self.states.forget(cell);
                 report::add(Entry::Release, 0, cell, 0);
             }
         }

@@ -1,103 +1,111 @@
-//! The job's allocator: counts live bytes, recycles small blocks, and fails the task when memory is refused.
-//!
-//! Records are mostly short strings that live for one step, so a free list for each small size saves most calls
-//! to the system's allocator. The lists are short, so that one size cannot hoard the memory of a budget.
+//! The job's allocator: counts live bytes, and fails the task when memory is refused.
 #![allow(unsafe_code)]
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+use std::alloc::{GlobalAlloc, Layout};
+use std::arch::wasm32::{memory_grow, memory_size};
+use std::cell::UnsafeCell;
 use std::ptr;
 
+use dlmalloc::Dlmalloc;
+
+use super::heap::Heap;
 use super::{LIVE_BYTES, fail};
 
 #[global_allocator]
-static ALLOCATOR: Allocator = Allocator;
+static ALLOCATOR: Allocator = Allocator(UnsafeCell::new(Heap::new(Dlmalloc::new_with_allocator(Memory))));
 
-struct Allocator;
-
-/// Small blocks have a multiple of this size, and this alignment.
-const GRAIN: usize = 8;
-const CLASSES: usize = 16;
-const MAX_FREE_BLOCKS: usize = 1024;
-/// About what the system's allocator adds to each block.
+/// About what is lost with each block.
 const OVERHEAD: usize = 8;
+const PAGE: usize = 64 << 10;
+/// Beyond this many pages the memory grows by whole huge pages, or the host could not give it any.
+const SMALL_MEMORY: usize = (16 << 20) / PAGE;
+const HUGE_PAGE: usize = (2 << 20) / PAGE;
+/// The last page is left out, since the address of its end would be 0.
+const MAX_PAGES: usize = (1 << 16) - 1;
 
-/// Free blocks of one size. Each starts with the address of the next.
-struct FreeList {
-    first: Cell<*mut u8>,
-    length: Cell<usize>,
-}
+struct Allocator(UnsafeCell<Heap<Memory>>);
 
-thread_local! {
-    static FREE: [FreeList; CLASSES] =
-        const { [const { FreeList { first: Cell::new(ptr::null_mut()), length: Cell::new(0) } }; CLASSES] };
-}
-
-#[inline(always)]
-fn class_of(layout: Layout) -> Option<usize> {
-    let class = layout.size().wrapping_sub(1) / GRAIN;
-    (class < CLASSES && layout.align() <= GRAIN).then_some(class)
-}
-
-/// What the system is asked for.
-#[inline(always)]
-fn rounded(layout: Layout) -> Layout {
-    class_of(layout).and_then(|class| Layout::from_size_align((class + 1) * GRAIN, GRAIN).ok()).unwrap_or(layout)
-}
+// SAFETY: an instance has one thread.
+unsafe impl Sync for Allocator {}
 
 fn granted(block: *mut u8) -> *mut u8 {
     if block.is_null() { fail("out of memory") } else { block }
 }
 
 #[inline(never)]
-fn allocate_anew(layout: Layout) -> *mut u8 {
-    // SAFETY: every layout that reaches this allocator has a size.
-    granted(unsafe { System.alloc(rounded(layout)) })
+fn allocate(heap: &mut Heap<Memory>, layout: Layout) -> *mut u8 {
+    granted(heap.allocate(layout))
 }
 
-// SAFETY: every block comes from `System` with the layout `rounded(layout)` and goes back with the same. A free list
-// holds only unused blocks of its class, each large and aligned enough for a pointer.
+// SAFETY: the heap keeps the promises, given the callers' own. It calls nothing that allocates, so it is never borrowed twice.
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         LIVE_BYTES.set(LIVE_BYTES.get().wrapping_add(layout.size() + OVERHEAD));
-        FREE.with(|lists| match class_of(layout).map(|class| &lists[class]) {
-            Some(list) if list.length.get() > 0 => {
-                list.length.update(|length| length - 1);
-                // SAFETY: the list is not empty, and `dealloc` wrote the link.
-                list.first.replace(unsafe { list.first.get().cast::<*mut u8>().read() })
-            }
-            _ => allocate_anew(layout),
-        })
+        // SAFETY: as stated for the impl.
+        let heap = unsafe { &mut *self.0.get() };
+        heap.try_allocate(layout).unwrap_or_else(|| allocate(heap, layout))
     }
 
     #[inline]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         LIVE_BYTES.set(LIVE_BYTES.get().wrapping_sub(layout.size() + OVERHEAD));
-        FREE.with(|lists| match class_of(layout).map(|class| &lists[class]) {
-            Some(list) if list.length.get() < MAX_FREE_BLOCKS => {
-                list.length.update(|length| length + 1);
-                // SAFETY: the caller has given up the block.
-                unsafe { block.cast::<*mut u8>().write(list.first.replace(block)) }
-            }
-            // SAFETY: as stated for the impl.
-            _ => unsafe { System.dealloc(block, rounded(layout)) },
-        });
+        // SAFETY: as stated for the impl.
+        unsafe { (*self.0.get()).free(block, layout) }
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller promises that `size` makes a valid layout and that `block` is live with `layout`.
         unsafe {
             let wanted = Layout::from_size_align_unchecked(size, layout.align());
-            let classes = (class_of(layout), class_of(wanted));
-            if classes.0 != classes.1 {
-                let moved = self.alloc(wanted);
-                ptr::copy_nonoverlapping(block, moved, layout.size().min(size));
-                self.dealloc(block, layout);
-                return moved;
+            if let Some(resized) = (*self.0.get()).resize(block, layout, wanted) {
+                LIVE_BYTES.set(LIVE_BYTES.get().wrapping_sub(layout.size()).wrapping_add(size));
+                return granted(resized);
             }
-            LIVE_BYTES.set(LIVE_BYTES.get().wrapping_sub(layout.size()).wrapping_add(size));
-            if classes.0.is_some() { block } else { granted(System.realloc(block, layout, size)) }
+            let moved = self.alloc(wanted);
+            ptr::copy_nonoverlapping(block, moved, layout.size().min(size));
+            self.dealloc(block, layout);
+            moved
         }
+    }
+}
+
+/// The instance's memory, which only grows.
+struct Memory;
+
+// SAFETY: what `memory_grow` adds is zeroed, and belongs to whoever asked.
+unsafe impl dlmalloc::Allocator for Memory {
+    fn alloc(&self, size: usize) -> (*mut u8, usize, u32) {
+        let (start, needed) = (memory_size::<0>(), size.div_ceil(PAGE));
+        let step = if start + needed > SMALL_MEMORY { HUGE_PAGE } else { 1 };
+        let pages = (start + needed).next_multiple_of(step).min(MAX_PAGES).saturating_sub(start);
+        match pages >= needed && memory_grow::<0>(pages) == start {
+            true => (ptr::with_exposed_provenance_mut(start * PAGE), pages * PAGE, 0),
+            false => (ptr::null_mut(), 0, 0),
+        }
+    }
+
+    fn remap(&self, _: *mut u8, _: usize, _: usize, _: bool) -> *mut u8 {
+        ptr::null_mut()
+    }
+
+    fn free_part(&self, _: *mut u8, _: usize, _: usize) -> bool {
+        false
+    }
+
+    fn free(&self, _: *mut u8, _: usize) -> bool {
+        false
+    }
+
+    fn can_release_part(&self, _: u32) -> bool {
+        false
+    }
+
+    fn allocates_zeros(&self) -> bool {
+        true
+    }
+
+    fn page_size(&self) -> usize {
+        PAGE
     }
 }

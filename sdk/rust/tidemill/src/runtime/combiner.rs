@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::capacity::Capacity;
 use super::live_bytes;
 use super::output::{Flush, Inlet, Output};
 use super::partials::{KEY_PADDING, Lookup, Partials};
@@ -16,8 +17,6 @@ use crate::{Key, Record};
 
 /// Aggregates can be of any size, so the limit on entries is also one on bytes.
 const BYTES_PER_ENTRY: usize = 256;
-/// A sent window's table serves the next window unless it held more keys than this. The end of input's fills up again.
-const MAX_SPARE_KEYS: usize = 32;
 /// Rows are added this many at a time, so that their cache misses overlap.
 const GROUP_ROWS: usize = 32;
 /// Large rows make smaller groups.
@@ -53,7 +52,8 @@ pub struct Limits {
 pub struct Combiner<T, K, F: Fold<T>> {
     key_of: KeyOf<T, K>,
     fold: Rc<F>,
-    limits: Limits,
+    floor: i64,
+    capacity: Capacity,
     grid: Grid,
     output: Output,
     rows: flight::Encoder<T>,
@@ -90,7 +90,8 @@ impl<T: Record, K: Key, F: Fold<T>> Combiner<T, K, F> {
         RefCell::new(Self {
             key_of,
             fold,
-            limits,
+            floor: limits.floor,
+            capacity: Capacity::up_to(limits.entries),
             grid,
             output,
             rows: flight::Encoder::new(),
@@ -111,7 +112,7 @@ impl<T: Record, K: Key, F: Fold<T>> Combiner<T, K, F> {
             self.add_group();
             (self.group.window, self.group.time) = (window, time);
         }
-        if self.group.window.end - 1 <= self.output.clock.get().max(self.limits.floor) {
+        if self.group.window.end - 1 <= self.output.clock.get().max(self.floor) {
             return self.pass_on(row, time);
         }
         key::encode(&(self.key_of)(&row), &mut self.group.keys);
@@ -157,7 +158,11 @@ impl<T: Record, K: Key, F: Fold<T>> Combiner<T, K, F> {
         keys.clear();
         lookups.clear();
         *full_at = live_bytes().saturating_add(GROUP_BYTES);
-        if self.entries.max(self.bytes.max(0) as usize / BYTES_PER_ENTRY) >= self.limits.entries {
+        if self.entries.max(self.bytes.max(0) as usize / BYTES_PER_ENTRY) >= self.capacity.entries() {
+            for (&end, held) in &self.windows {
+                held.partials.each(|key, _| self.capacity.note(key, end));
+            }
+            self.capacity.adapt();
             self.send_due_at(i64::MAX);
         }
     }
@@ -181,15 +186,15 @@ impl<T: Record, K: Key, F: Fold<T>> Combiner<T, K, F> {
         self.add_group();
         while let Some(window) = self.windows.first_entry().filter(|window| window.key() - 1 <= watermark) {
             let (end, Held { time, bytes, mut partials }) = window.remove_entry();
-            let keys = partials.len();
-            self.entries -= keys;
+            let is_worth_keeping = !partials.is_sparse();
+            self.entries -= partials.len();
             self.bytes -= bytes;
             let before_due = self.output.clock.get().min(end - 2);
             partials.drain(|key, partial| {
                 self.output.push_key(|bytes| bytes.extend_from_slice(key));
                 self.output.push(time, before_due, |bytes| self.partials.encode_partial(&partial, bytes));
             });
-            self.spare = (keys <= MAX_SPARE_KEYS || matches!(self.grid, Grid::EndOfInput)).then_some(partials);
+            self.spare = is_worth_keeping.then_some(partials);
         }
     }
 }

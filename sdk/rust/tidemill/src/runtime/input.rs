@@ -24,6 +24,7 @@ pub mod op {
     pub const CHECKPOINT: u8 = 15;
     pub const COMMIT: u8 = 16;
     pub const END: u8 = 17;
+    pub const FLUSH: u8 = 18;
 }
 
 #[derive(Clone, Copy)]
@@ -92,6 +93,7 @@ impl<'a> Input<'a> {
         self.header.get(2).try_into().ok()
     }
 
+    #[inline(always)]
     pub fn steps(&self) -> impl Iterator<Item = Step> {
         self.step_ops.iter().enumerate().map(|(index, &op)| Step {
             op,

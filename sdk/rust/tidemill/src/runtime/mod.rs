@@ -2,10 +2,13 @@
 
 #[cfg(target_family = "wasm")]
 mod allocator;
+mod capacity;
 pub mod combiner;
 #[cfg(target_family = "wasm")]
 mod component;
 pub mod frame;
+#[cfg(any(test, target_family = "wasm"))]
+mod heap;
 #[cfg(not(target_family = "wasm"))]
 #[path = "no_host.rs"]
 pub mod host;
@@ -56,6 +59,7 @@ thread_local! {
     /// The host may read it at any moment. It is atomic so that the compiler leaves out no store to it.
     static RUNNING: AtomicU32 = const { AtomicU32::new(NO_OPERATOR) };
     static LIVE_BYTES: Cell<usize> = const { Cell::new(0) };
+    static HELD_BYTES: Cell<usize> = const { Cell::new(0) };
     static CALLS: Cell<u64> = const { Cell::new(0) };
 }
 
@@ -71,6 +75,12 @@ pub fn run_as(operator: u32, work: impl FnOnce()) {
 #[inline]
 pub fn live_bytes() -> usize {
     LIVE_BYTES.get()
+}
+
+/// How much the changes to one state may take while they are held back.
+#[inline]
+pub fn held_bytes() -> usize {
+    HELD_BYTES.get()
 }
 
 /// How many times the host has called.

@@ -31,6 +31,7 @@ pub struct Lookup {
 
 pub struct Partials<A> {
     hasher: RandomState,
+    seed: u64,
     /// Linear probing, at most half full.
     slots: Vec<Option<(Stamp, A)>>,
     /// Each as its length and its bytes.
@@ -40,11 +41,17 @@ pub struct Partials<A> {
 
 impl<A> Partials<A> {
     pub fn new() -> Self {
-        Self { hasher: RandomState::default(), slots: empty_slots(FIRST_SLOTS), long_keys: Vec::new(), len: 0 }
+        let hasher = RandomState::default();
+        Self { seed: hasher.hash_one(()), hasher, slots: empty_slots(FIRST_SLOTS), long_keys: Vec::new(), len: 0 }
     }
 
     pub fn len(&self) -> usize {
         self.len
+    }
+
+    /// Whether going through its slots takes long for what they hold.
+    pub fn is_sparse(&self) -> bool {
+        self.slots.len() > 8 * self.len.max(FIRST_SLOTS)
     }
 
     /// Prepares to look up `keys[bytes]`, which is not empty and is followed by at least [`KEY_PADDING`].
@@ -64,7 +71,11 @@ impl<A> Partials<A> {
 
     #[inline]
     fn hash(&self, stamp: Stamp) -> usize {
-        if stamp.is_long() { stamp.0 as usize } else { self.hasher.hash_one((stamp.0, stamp.1)) as usize }
+        const ODD: [u64; 2] = [0x9e37_79b9_7f4a_7c15, 0xd6e8_feb8_6659_fd93];
+        // Without wide multiplication, the library's hash leaves numbers that follow each other in clumps.
+        let mix = |word: u64, odd| (word ^ (word >> 32)).wrapping_mul(odd);
+        let last = if stamp.is_long() { 0 } else { stamp.1.get() };
+        (mix(mix(stamp.0 ^ self.seed, ODD[0]) ^ last, ODD[1]) >> 32) as usize
     }
 
     /// Starts loading the slots that these lookups will need.

@@ -23,6 +23,7 @@ pub enum Entry {
     Ready = 13,
     Partial = 14,
     Metric = 15,
+    Holding = 16,
 }
 
 #[derive(Default)]

@@ -13,6 +13,9 @@ use super::{Clock, Operator, report, run_as};
 use crate::Env;
 use crate::operators::event_time::EventClock;
 
+/// However large the slot, a guest has only 4 GiB.
+const MAX_HELD_BYTES: u64 = 128 << 20;
+
 #[derive(Deserialize)]
 #[serde(rename_all = "kebab-case")]
 struct Document {
@@ -26,6 +29,8 @@ struct Document {
     outputs: Vec<OutputEdge>,
     batch_records: usize,
     combiner_entries: usize,
+    #[serde(default)]
+    held_bytes: u64,
 }
 
 #[derive(Deserialize)]
@@ -59,6 +64,7 @@ impl Task {
         let job = env.planned_jobs().swap_remove(document.job);
         let nodes = &job.borrow().nodes;
         report::set_batch_records(document.batch_records);
+        super::HELD_BYTES.set(document.held_bytes.min(MAX_HELD_BYTES) as usize);
         let surroundings =
             Rc::new(Surroundings { subtask: document.subtask, parallelism: document.parallelism, now: Cell::new(0) });
         let head_clock = Rc::new(Cell::new(i64::MIN));
@@ -115,7 +121,7 @@ impl Task {
         for step in input.steps() {
             match step.op {
                 op::WATERMARK => self.head_clock.set(step.time),
-                op::RECORD..op::RESTORE => head.borrow_mut().step(step, input),
+                op::RECORD..op::RESTORE | op::FLUSH => head.borrow_mut().step(step, input),
                 op::RESTORE => run_as(step.cell, || {
                     self.operators[&step.cell].borrow_mut().restore(step.port, input.saved(step.value));
                 }),

@@ -25,7 +25,7 @@ impl Subject {
         describe(&env);
         (output["operator"], output["input"]) = (json!(operator + 1), json!(0));
         let task = json!({"job": 0, "subtask": 0, "parallelism": 1, "operators": [operator], "outputs": [output],
-            "batch-records": 8, "combiner-entries": 8});
+            "batch-records": 8, "combiner-entries": 8, "held-bytes": 1});
         Self(Task::open(&env, &task.to_string()), operator)
     }
 
@@ -193,4 +193,44 @@ fn an_iterator_resumes_from_a_restored_position() {
     let subject = Subject::open(0, json!({}), |env| _ = env.from_iter(10..20).print());
     subject.run(0, &[(op::POLL, 0, 2, 0, b"7".to_vec())]);
     assert_eq!(printed(), [17, 18]);
+}
+
+/// Keeps positive numbers, shows them at a zero, and drops them at a negative one.
+struct Buffer(ListState<i64>);
+
+impl KeyedProcess for Buffer {
+    type Key = ();
+    type In = i64;
+    type Out = Vec<i64>;
+
+    fn on_record(&mut self, number: i64, context: &KeyedContext<(), Vec<i64>>) {
+        match number {
+            0 => context.emit(self.0.iter().rev().collect()),
+            ..0 => self.0.clear(),
+            _ => self.0.push(number),
+        }
+    }
+}
+
+#[test]
+fn a_lists_newest_elements_reach_the_host_only_when_it_asks() {
+    let subject = Subject::open(1, json!({}), |env| {
+        env.from_iter([1_i64]).key_by(|_| ()).process(|states| Buffer(states.list("buffer"))).print();
+    });
+    let entries = |wanted: &[(Entry, u32, Value)]| {
+        Vec::from_iter(wanted.iter().map(|(entry, cell, value)| (*entry as u8, *cell, value.clone())))
+    };
+    let reported = || Vec::from_iter(reported().into_iter().map(|(op, _, cell, _, value)| (op, cell, value)));
+
+    subject.run(0, &[-1, 5, -1, 6, 7, 0].map(|number| record(0, 3, 0, number)));
+    assert_eq!(printed(), [json!([7, 6])]);
+    assert_eq!(reported(), entries(&[(Entry::Clear, 3, Value::Null), (Entry::Holding, 0, Value::Null)]));
+
+    subject.run(0, &[bare(op::FLUSH, 0, 0, 0)]);
+    let flushed = [(Entry::Append, 3, json!(6)), (Entry::Append, 3, json!(7)), (Entry::Release, 3, Value::Null)];
+    assert_eq!(reported(), entries(&flushed));
+
+    // The cell may now be another key's, whose list the host has.
+    subject.run(0, &[record(0, 3, 0, -1)]);
+    assert_eq!(reported(), entries(&[(Entry::Clear, 3, Value::Null), (Entry::Release, 3, Value::Null)]));
 }

@@ -1,6 +1,7 @@
 //! State: how a function declares it, and how the runtime saves and loads it.
 
-mod collections;
+mod list;
+mod map;
 mod pages;
 mod recent;
 mod unkeyed;
@@ -9,12 +10,12 @@ mod value;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-pub use collections::{ListState, MapState};
+pub use list::ListState;
+pub use map::MapState;
 use serde::Serialize;
 use serde_json::{Value, json};
 use unkeyed::Elements;
 pub use unkeyed::{BroadcastState, OperatorState};
-use value::Slab;
 pub use value::ValueState;
 
 use crate::codec::{stored, trace};
@@ -154,6 +155,30 @@ impl Handle {
     }
 }
 
+/// What the guest keeps of a state, by cell.
+trait Slab {
+    fn prefetch(&self, _input: &Input) {}
+
+    fn holds(&self, cell: u32) -> bool;
+
+    fn load(&mut self, _cell: u32, _written: i64, _bytes: &[u8]) {}
+
+    fn save(&mut self, _cell: u32, _evict: bool) {}
+
+    fn drop_if_expired(&mut self, _cell: u32) {}
+
+    /// Reports the changes that it has held back.
+    fn flush(&mut self) {}
+
+    /// The cells that a flush has emptied, since this was last called.
+    fn take_emptied(&mut self) -> Vec<u32> {
+        Vec::new()
+    }
+
+    /// The cell holds nothing, and may be given to another key.
+    fn forget(&mut self, _cell: u32) {}
+}
+
 /// An operator's states, each with its place in the plan.
 #[derive(Default)]
 pub(crate) struct Registry {
@@ -180,7 +205,10 @@ impl Registry {
     }
 
     fn list<T: Record>(&mut self, name: &str, ttl: Option<Ttl>) -> ListState<T> {
-        ListState::new(self.declare::<T>(name, "list", ttl))
+        let handle = self.declare::<T>(name, "list", ttl);
+        let (place, state) = (handle.place, ListState::new(handle));
+        self.slabs.push((place, state.1.clone()));
+        state
     }
 
     fn map<K: Key, V: Record>(&mut self, name: &str, ttl: Option<Ttl>) -> MapState<K, V> {
@@ -203,6 +231,21 @@ impl Registry {
 
     pub fn save(&self, cell: u32, evict: bool) {
         self.slabs.iter().for_each(|(_, slab)| slab.borrow_mut().save(cell, evict));
+        if evict {
+            self.forget(cell);
+        }
+    }
+
+    pub fn flush(&self) {
+        self.slabs.iter().for_each(|(_, slab)| slab.borrow_mut().flush());
+    }
+
+    pub fn take_emptied(&self) -> Vec<u32> {
+        self.slabs.iter().flat_map(|(_, slab)| slab.borrow_mut().take_emptied()).collect()
+    }
+
+    pub fn forget(&self, cell: u32) {
+        self.slabs.iter().for_each(|(_, slab)| slab.borrow_mut().forget(cell));
     }
 
     pub fn sweep(&self, cell: u32) {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::Handle;
 use crate::runtime::frame::{self, Page};
-use crate::runtime::{host, report};
+use crate::runtime::host;
 
 /// Pages start small, since many scans want only the first entry, and grow.
 const FIRST_PAGE: u32 = 4;
@@ -28,10 +28,17 @@ pub(super) fn successor(mut key: Vec<u8>) -> Vec<u8> {
 }
 
 impl<'a, T> Pages<'a, T> {
+    /// The host must have been sent all changes to the state.
     #[track_caller]
     pub fn new(handle: &'a Handle, range: [Vec<u8>; 2], decode: fn(&[u8], &[u8]) -> T) -> Self {
         let (cell, fetched) = (handle.cell(), Default::default());
         Self { handle, cell, unfetched: Some(range), page_size: FIRST_PAGE, fetched, decode }
+    }
+
+    /// Only before any has been taken.
+    pub fn has_any(&mut self) -> bool {
+        self.fetch(false);
+        !self.fetched[0].is_empty()
     }
 
     fn pop(&mut self, reverse: bool) -> Option<T> {
@@ -46,9 +53,8 @@ impl<'a, T> Pages<'a, T> {
         let Some([low, high]) = self.unfetched.take().filter(|[low, high]| high.is_empty() || low < high) else {
             return;
         };
-        let mut range = Vec::new();
+        let mut range = Vec::with_capacity(32 + low.len() + high.len());
         frame::pack(&mut range, &mut [&mut low.clone(), &mut high.clone()]);
-        report::flush();
         let page = host::scan(self.cell, self.handle.place, range, reverse, self.page_size, self.handle.read_at());
         let Page { keys, values, more } = Page::of(&page);
         let entries = (0..keys.len()).map(|place| (self.decode)(keys.get(place), values.get(place)));

@@ -3,15 +3,17 @@
 //! Asking the host costs many times a look here, and as much again if the report must be sent first. So this also
 //! knows when the report holds nothing that could change the answer.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 
-use foldhash::fast::FixedState;
+use foldhash::quality::FixedState;
 
 use crate::runtime::report;
 
-const PLACES: usize = 2048;
+/// Few enough to stay in the processor's cache.
+const PLACES: usize = 128;
+const CHANGE_BITS: usize = 8192;
 /// For a key and its value together.
-const ROOM: usize = 46;
+const ROOM: usize = 52;
 
 #[derive(Default)]
 pub(super) struct Recent {
@@ -22,22 +24,22 @@ pub(super) struct Recent {
     call: u64,
     /// The last report in which a whole map was cleared.
     cleared_in: Option<u32>,
+    /// A bit for the hash of each entry that the report `changed_in` changes.
+    changed: Vec<u64>,
+    changed_in: u32,
 }
 
 #[derive(Clone, Copy)]
 struct Place {
     era: u32,
     cell: u32,
-    /// The last report with a change to any entry that belongs here.
-    changed_in: u32,
     key_length: u8,
     /// `None` if the entry is absent.
     value_length: Option<u8>,
     bytes: [u8; ROOM],
 }
 
-const VACANT: Place =
-    Place { era: 0, cell: 0, changed_in: u32::MAX, key_length: 0, value_length: None, bytes: [0; ROOM] };
+const VACANT: Place = Place { era: 0, cell: 0, key_length: 0, value_length: None, bytes: [0; ROOM] };
 
 impl Recent {
     /// Gives the entry's value to `read`. `fetch` asks the host, and what it says is kept unless it may expire.
@@ -49,13 +51,14 @@ impl Recent {
         fetch: impl FnOnce() -> Option<Vec<u8>>,
         read: impl FnOnce(Option<&[u8]>) -> T,
     ) -> T {
-        let index = self.index(cell, key);
-        let place = &mut self.places[index];
+        let hash = self.hash(cell, key);
+        let place = &mut self.places[hash % PLACES];
         let (held, value) = place.bytes.split_at(place.key_length.into());
         if !may_expire && place.era == self.era && place.cell == cell && held == key {
             return read(place.value_length.map(|length| &value[..length.into()]));
         }
-        if place.changed_in == report::number() || self.cleared_in == Some(report::number()) {
+        let may_have_changed = self.changed[hash % CHANGE_BITS / 64] & 1 << (hash % 64) != 0;
+        if may_have_changed && self.changed_in == report::number() || self.cleared_in == Some(report::number()) {
             report::flush();
         }
         let value = fetch();
@@ -66,9 +69,12 @@ impl Recent {
     /// Comes before the change is added to the report.
     #[inline]
     pub(super) fn note_change(&mut self, cell: u32, key: &[u8], value: Option<&[u8]>) {
-        let index = self.index(cell, key);
-        self.places[index].hold(self.era, cell, key, value);
-        self.places[index].changed_in = report::number();
+        let hash = self.hash(cell, key);
+        self.places[hash % PLACES].hold(self.era, cell, key, value);
+        if std::mem::replace(&mut self.changed_in, report::number()) != report::number() {
+            self.changed.fill(0);
+        }
+        self.changed[hash % CHANGE_BITS / 64] |= 1 << (hash % 64);
     }
 
     /// Comes before the clearing is added to the report.
@@ -78,13 +84,16 @@ impl Recent {
     }
 
     #[inline]
-    fn index(&mut self, cell: u32, key: &[u8]) -> usize {
+    fn hash(&mut self, cell: u32, key: &[u8]) -> usize {
         if self.places.is_empty() || self.call != crate::runtime::calls() {
             self.call = crate::runtime::calls();
             self.places.resize(PLACES, VACANT);
+            self.changed.resize(CHANGE_BITS / 64, 0);
             self.forget();
         }
-        FixedState::with_seed(cell.into()).hash_one(key) as usize % PLACES
+        let mut hasher = FixedState::with_seed(cell.into()).build_hasher();
+        hasher.write(key);
+        hasher.finish() as usize
     }
 
     fn forget(&mut self) {

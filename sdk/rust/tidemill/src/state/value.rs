@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::Handle;
+use super::{Handle, Slab};
 use crate::Record;
 use crate::codec::stored;
 use crate::operators::{prefetch, slot};
@@ -87,19 +87,6 @@ impl<T: Record> Values<T> {
     fn written(&self, cell: u32) -> i64 {
         self.written.get(cell as usize).copied().unwrap_or(i64::MIN)
     }
-}
-
-/// A value state of any type.
-pub(super) trait Slab {
-    fn prefetch(&self, input: &Input);
-
-    fn holds(&self, cell: u32) -> bool;
-
-    fn load(&mut self, cell: u32, written: i64, bytes: &[u8]);
-
-    fn save(&mut self, cell: u32, evict: bool);
-
-    fn drop_if_expired(&mut self, cell: u32);
 }
 
 impl<T: Record> Slab for Values<T> {

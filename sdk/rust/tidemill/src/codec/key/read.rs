@@ -3,7 +3,7 @@ use std::borrow::Cow;
 use serde::de::{DeserializeSeed, Deserializer, IntoDeserializer, SeqAccess, Visitor};
 
 use super::{BYTES, ESCAPE, FALSE, NULL, STRING, TRUE, TUPLE, ZERO};
-use crate::codec::Error;
+use crate::codec::{Error, text_of};
 
 pub struct Reader<'de> {
     pub bytes: &'de [u8],
@@ -52,7 +52,7 @@ impl<'de> Deserializer<'de> for &mut Reader<'de> {
     #[inline]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match self.take(1)?[0] {
-            STRING => visitor.visit_str(str::from_utf8(&self.unescaped()?).map_err(Error::new)?),
+            STRING => visitor.visit_str(text_of(&self.unescaped()?)?),
             BYTES => visitor.visit_bytes(&self.unescaped()?),
             NULL => {
                 self.skip(ESCAPE);

@@ -34,8 +34,11 @@ impl Writer<'_> {
     fn integer(self, negative: bool, magnitude: u64) -> Written {
         let length = 8 - (magnitude.leading_zeros() / 8) as u8;
         let (code, digits) = if negative { (ZERO - length, !magnitude) } else { (ZERO + length, magnitude) };
+        let end = self.bytes.len() + 1 + usize::from(length);
         self.bytes.push(code);
-        self.bytes.extend((0..length).rev().map(|place| (digits >> (8 * place)) as u8));
+        // Writing all eight takes no loop.
+        self.bytes.extend_from_slice(&digits.wrapping_shl(64 - 8 * u32::from(length)).to_be_bytes());
+        self.bytes.truncate(end);
         Ok(())
     }
 
@@ -128,6 +131,7 @@ impl Serializer for Writer<'_> {
         self.serialize_unit()
     }
 
+    #[inline(always)]
     fn serialize_unit_variant(self, _: &'static str, _: u32, variant: &'static str) -> Written {
         self.serialize_str(variant)
     }
@@ -156,6 +160,7 @@ impl Serializer for Writer<'_> {
         self.tuple()
     }
 
+    #[inline(always)]
     fn serialize_tuple(self, _: usize) -> Result<Self, Error> {
         self.tuple()
     }
