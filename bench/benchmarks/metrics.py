@@ -1,31 +1,47 @@
 """What it costs wordcount to count each word, put each line in a histogram, and be scraped every second."""
 
+import os
 import re
 import threading
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from http.client import HTTPException
 from pathlib import Path
+from statistics import median
 
 from harness import inputs
 from harness.cache import BenchError, Command
 from harness.checkpointing import strain
-from harness.measure import Contender
+from harness.measure import Contender, Usage, measure
 from harness.session import Session
 
 
 def run(session: Session) -> None:
     text = inputs.words(millions=session.scaled(50))
     runs: list[list[str]] = []
-    plain = strain("words", str(text.folder))
-    measured = _scraped(strain("words", str(text.folder), "--metrics"), runs)
-    without, with_them = session.race([plain, measured], text.records)
+    file = str(min(text.folder.iterdir()))
+    plain = strain("words", file, parallelism=1)
+    measured = _scraped(strain("words", file, "--metrics", parallelism=1), runs)
+    pairs = [_side_by_side(plain, measured) for _ in range(session.runs)]
+    losses = sorted(100 * (1 - without.cpu / with_them.cpu) for without, with_them in pairs)
+    print("  lost in each run:", ", ".join(f"{loss:.1f}%" for loss in losses))
     fewest = min(sum('name="words"' in page for page in pages) for pages in runs)
     print(f"  at least {fewest} scrapes of each run showed the job's counter")
-    if fewest < max(1, int(with_them.wall) // 2):
+    if fewest < max(1, int(min(with_them.wall for _, with_them in pairs)) // 2):
         raise BenchError("that is too few for one every second")
-    session.at_most("Throughput lost", 100 * (1 - without.wall / with_them.wall), 2, "%")
+    session.at_most("Records a CPU-second lost", median(losses), 2, "%")
+
+
+def _side_by_side(plain: Contender, measured: Contender) -> tuple[Usage, Usage]:
+    """A shared machine's speed drifts by far more than 2% from one run to the next, but not between two that share a core."""
+    core = {min(os.sched_getaffinity(0))}
+    with ThreadPoolExecutor(initializer=os.sched_setaffinity, initargs=(0, core)) as pool:
+        (without, expected), (with_them, output) = pool.map(measure, [plain, measured])
+    if not output or output != expected:
+        raise BenchError(f"outputs differ\n    with metrics: {output}\n    without: {expected}")
+    return without, with_them
 
 
 def _scraped(contender: Contender, runs: list[list[str]]) -> Contender:
