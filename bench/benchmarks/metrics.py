@@ -35,7 +35,7 @@ def run(session: Session) -> None:
 
 
 def _side_by_side(plain: Contender, measured: Contender) -> tuple[Usage, Usage]:
-    """A shared machine's speed drifts by far more than 2% from one run to the next, but not between two that share a core."""
+    """A shared machine drifts by far more than 2% from run to run, but not between two jobs on one core."""
     core = {min(os.sched_getaffinity(0))}
     with ThreadPoolExecutor(initializer=os.sched_setaffinity, initargs=(0, core)) as pool:
         (without, expected), (with_them, output) = pool.map(measure, [plain, measured])
