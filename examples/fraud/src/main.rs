@@ -82,7 +82,7 @@ impl BroadcastProcess for Detector {
     }
 
     fn on_record(&mut self, payment: Transaction, context: &KeyedContext<String, Alert>) {
-        self.recent.push(payment);
+        self.recent.push(payment.clone());
         let recent: Vec<_> = self.recent.iter().collect();
         for rule in self.rules.entries().values().filter(|rule| rule.covers(&payment)) {
             let since = payment.at - Duration::from_mins(rule.minutes.into()).min(HISTORY);

@@ -120,10 +120,8 @@ impl Windows {
     /// For a pane that has none, unless it holds rows: whether such a pane is new is not known.
     #[inline]
     fn set_timer(&mut self, time: i64, key: &[u8], id: Window) -> Result<()> {
-        Ok(match self.contents.holds_rows() {
-            true => self.timers.set(&mut self.contents.keyed.store, time, key, id)?,
-            false => self.timers.add(&mut self.contents.keyed.store, time, key, id)?,
-        })
+        let set = if self.contents.holds_rows() { Timers::set } else { Timers::add };
+        Ok(set(&mut self.timers, &mut self.contents.keyed.store, time, key, id)?)
     }
 
     fn delete_timer(&mut self, time: i64, key: &[u8], id: Window) -> Result<()> {

@@ -67,7 +67,7 @@ impl<T: Item> KeyedProcess for Keep<T> {
     type Out = String;
 
     fn on_record(&mut self, item: T, context: &KeyedContext<i64, String>) {
-        self.all.push(item);
+        self.all.push(item.clone());
         if let Some(by_time) = &mut self.by_time {
             by_time.insert(&context.timestamp().expect("numbers have times").millis(), &item);
         }

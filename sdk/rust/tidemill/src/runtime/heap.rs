@@ -82,8 +82,8 @@ impl<A: Allocator> Heap<A> {
     }
 
     pub fn allocate(&mut self, layout: Layout) -> *mut u8 {
-        // SAFETY: any size and any alignment of a layout may be asked for.
         let Some(class) = class_of(layout) else {
+            // SAFETY: any size and any alignment of a layout may be asked for.
             return unsafe { self.large.c_memalign(layout.align(), layout.size()) };
         };
         self.try_allocate(layout).unwrap_or_else(|| {
