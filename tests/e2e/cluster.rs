@@ -6,7 +6,7 @@ pub mod counting;
 mod failover;
 pub mod harness;
 mod namespaces;
-mod proxy;
+pub mod proxy;
 mod versions;
 
 use std::fs;

@@ -5,15 +5,16 @@ mod server;
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
 use fastrand::Rng;
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
-use crate::cluster::harness::Cluster;
+use crate::cluster::harness::{Cluster, wait_until};
+use crate::cluster::proxy::Proxy;
 use crate::examples::{Language, assert_same, in_every_language};
-use crate::lookups::{outcomes, rows, scenario};
+use crate::lookups::{outcomes, path, rows, scenario};
 use crate::recovery::{Site, files_under};
 use crate::stateful::inspect;
 use crate::support::{Running, job, part_lines, root, run, tidemill};
@@ -274,7 +275,7 @@ fn a_tenant_uses_a_named_connection_and_no_url_of_its_own() {
     let cluster = Cluster::in_one_process(1, &format!("security.tenants-file={dir}/tenants.yaml"));
     let run = |scenario: &str, url: &str, sql: &str| {
         let args = format!("--scenario {scenario} --url {url} --input {dir}/work/items --output {dir}/work/out");
-        let mut command = cluster.run("-p 1", crate::lookups::path(Language::Rust), &args);
+        let mut command = cluster.run("-p 1", path(Language::Rust), &args);
         command.args(["--sql", sql]).env("TIDEMILL_REST_TOKEN", token);
         command
     };
@@ -286,34 +287,59 @@ fn a_tenant_uses_a_named_connection_and_no_url_of_its_own() {
     assert_eq!(part_lines(folder.path().join("work/out/rows")), ["0 same"]);
 }
 
+/// A table whose only row is called "old", and a session that has locked it until its input is closed.
+fn locked_table(database: &Database) -> Child {
+    database.sql(&format!("CREATE TABLE items {COLUMNS}; INSERT INTO items (id, name) VALUES (1, 'old')"));
+    let mut locker = database.psql().stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    locker.stdin.as_mut().unwrap().write_all(b"BEGIN; SELECT FROM items FOR UPDATE;\n").unwrap();
+    wait_for_sessions(database, 1, "backend_xid IS NOT NULL AND state = 'idle in transaction'");
+    locker
+}
+
+fn wait_for_sessions(database: &Database, count: usize, condition: &str) {
+    let query = format!("SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND {condition}");
+    wait_until(condition, || database.sql(&query).len() == count);
+}
+
 /// The write would wait an hour for the lock.
 #[test]
 fn cancel_does_not_wait_for_a_blocked_write_which_then_never_commits() {
     let Some(database) = Database::new() else { return };
-    database.sql(&format!("CREATE TABLE items {COLUMNS}; INSERT INTO items (id, name) VALUES (1, 'old')"));
-    let mut locker = database.psql().stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
-    locker.stdin.as_mut().unwrap().write_all(b"BEGIN; SELECT FROM items FOR UPDATE;\n").unwrap();
-    let sessions = |condition: &str| {
-        database
-            .sql(&format!("SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND {condition}"))
-            .len()
-    };
-    let wait_for = |condition: &str, count: usize| {
-        let mut looks = (0..1_800).inspect(|_| std::thread::sleep(std::time::Duration::from_millis(100)));
-        assert!(looks.any(|_| sessions(condition) == count), "{condition}");
-    };
-    wait_for("backend_xid IS NOT NULL AND state = 'idle in transaction'", 1);
-
-    let input = items([item(1, json!({}))]);
+    let (mut locker, input) = (locked_table(&database), items([item(1, json!({}))]));
     let mut live =
         scenario(Language::Rust, "store", &database.url(), input.path()).args("--sql items --timeout 3600000").start();
-    wait_for("wait_event_type = 'Lock'", 1);
+    wait_for_sessions(&database, 1, "wait_event_type = 'Lock'");
     live.order("cancel").succeeds();
     let stderr = live.ended();
     assert!(!stderr.contains("did not stop") && !stderr.contains("failed"), "{stderr}");
 
-    drop(locker.stdin.take());
     locker.wait().unwrap();
-    wait_for("application_name = 'tidemill'", 0);
+    wait_for_sessions(&database, 0, "application_name = 'tidemill'");
     assert_eq!(database.sql("SELECT name FROM items"), ["old"]);
+}
+
+#[test]
+fn a_task_manager_that_was_given_up_and_does_not_know_it_commits_nothing() {
+    let Some(database) = Database::new() else { return };
+    let (mut locker, input) = (locked_table(&database), items([item(1, json!({}))]));
+    let cluster = Cluster::start("heartbeat.timeout=2s");
+    let rpc = Proxy::start("127.0.0.1:0", cluster.rpc.clone());
+    let settings = format!("jobmanager.rpc.address={} heartbeat.timeout=1h", rpc.address);
+    let mut unaware = cluster.task_manager("unaware", 1, &settings);
+    let (url, input) = (database.url(), input.path().display());
+    let args = format!("--scenario store --url {url} --input {input} --sql items --timeout 3600000");
+    let job = cluster.submit("-p 1 -Drestart-strategy.type=fixed-delay", path(Language::Rust), &args);
+    wait_for_sessions(&database, 1, "wait_event_type = 'Lock'");
+
+    rpc.cut();
+    wait_until("it is given up", || cluster.listed("unaware").is_none());
+    locker.wait().unwrap();
+    wait_for_sessions(&database, 1, "application_name = 'tidemill' AND state = 'idle in transaction'");
+    unaware.kill();
+    wait_for_sessions(&database, 0, "application_name = 'tidemill'");
+    assert_eq!(database.sql("SELECT name FROM items"), ["old"]);
+
+    let _spare = cluster.task_manager("spare", 1, "");
+    job.reaches("FINISHED");
+    assert_eq!(database.sql("SELECT name FROM items"), ["item 1"]);
 }

@@ -24,6 +24,9 @@ pub enum Error {
 /// Says whether the task has been cancelled, for a connector that is waiting.
 pub type Cancelled = Arc<dyn Fn() -> bool + Send + Sync>;
 
+/// Asks the JobManager whether it still counts on this task's TaskManager. If not, the future never ends.
+pub type Confirm = Arc<dyn Fn() -> futures::future::BoxFuture<'static, ()> + Send + Sync>;
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// A part of a source's input that is read in order and has its own watermark.

@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tidemill_budget::Budget;
 use tidemill_budget::cpu::Share;
-use tidemill_connectors::Split;
+use tidemill_connectors::{Confirm, Split};
 use tidemill_protocol::{Details, Metrics};
 use tidemill_sandbox::{Console, Package, Recording};
 use tidemill_snapshot::{TaskRestore, TaskSnapshot};
@@ -44,6 +44,7 @@ pub struct Task {
     pub control: TaskControl,
     /// Is called on the task's threads, and must not block.
     pub events: Arc<dyn Fn(TaskEvent) + Send + Sync>,
+    pub confirm: Confirm,
     /// Takes what the job's own code prints.
     pub console: Console,
 }

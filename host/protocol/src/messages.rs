@@ -29,6 +29,8 @@ pub enum ToJobManager {
         /// Those whose metrics are news.
         tasks: Vec<(TaskId, Metrics)>,
     },
+    /// Asks whether the TaskManager is still registered, for a sink that is about to commit.
+    Ping,
     /// Of those of a job's tasks whose details have changed.
     Details(JobId, Vec<(TaskId, Arc<Details>)>),
     /// The answer to [`ToTaskManager::Profile`], or why there is none.
@@ -59,6 +61,8 @@ pub enum ToJobManager {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum ToTaskManager {
     Heartbeat,
+    /// It is: the answer to [`ToJobManager::Ping`].
+    Pong,
     RequestSlot {
         slot: usize,
         allocation: Allocation,

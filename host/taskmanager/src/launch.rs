@@ -11,10 +11,13 @@ use tidemill_protocol::{JobSpec, Outcome, TaskId, TaskSpec};
 use tidemill_sandbox::{Console, Package};
 use tidemill_storage::Storage;
 use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::oneshot;
 
 /// What a task's thread tells the TaskManager.
 pub enum News {
     Event(TaskEvent),
+    /// Is signalled once the JobManager has answered a ping that was sent after it.
+    Ping(oneshot::Sender<()>),
     /// Comes last, and once the task has given back all its memory.
     Ended(Outcome),
 }
@@ -44,7 +47,7 @@ impl Launch {
         let Self { id, job, spec, exchange, budget, cpu, state, storage, control, console, news } = self;
         // If the TaskManager is gone, there is nobody to tell.
         let tell = move |what| _ = news.send((id, what));
-        let (tell_event, tell_end) = (tell.clone(), tell.clone());
+        let (tell_event, tell_ping, tell_end) = (tell.clone(), tell.clone(), tell.clone());
         let task = Task {
             exchange,
             vertex: id.subtask.vertex,
@@ -64,6 +67,15 @@ impl Launch {
             state,
             storage,
             events: Arc::new(move |event| tell_event(News::Event(event))),
+            confirm: Arc::new(move || {
+                let (signal, answered) = oneshot::channel();
+                tell_ping(News::Ping(signal));
+                Box::pin(async {
+                    if answered.await.is_err() {
+                        std::future::pending().await
+                    }
+                })
+            }),
             console,
         };
         let name = format!("task-{}-{}", id.subtask.vertex, id.subtask.index);

@@ -14,6 +14,7 @@ use tidemill_protocol::{
 };
 use tidemill_sandbox::{Package, PackageId};
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::sync::oneshot;
 use tokio::time::{Instant, MissedTickBehavior};
 use tokio_util::sync::CancellationToken;
 
@@ -51,6 +52,7 @@ impl TaskManager {
             tasks: BTreeMap::new(),
             packages: Packages::new(self.options.sandbox.clone(), packages),
             outboxes: HashMap::new(),
+            pings: VecDeque::new(),
             news,
             outgoing,
         };
@@ -116,6 +118,8 @@ struct Session<'a> {
     tasks: BTreeMap<TaskId, Running>,
     packages: Packages,
     outboxes: HashMap<JobId, Arc<Outbox>>,
+    /// For each that has yet to be answered.
+    pings: VecDeque<oneshot::Sender<()>>,
     news: UnboundedSender<(TaskId, News)>,
     outgoing: UnboundedSender<ToJobManager>,
 }
@@ -135,6 +139,7 @@ impl Session<'_> {
     fn obey(&mut self, message: ToTaskManager) {
         match message {
             ToTaskManager::Heartbeat => self.beat(),
+            ToTaskManager::Pong => _ = self.pings.pop_front().map(|signal| signal.send(())),
             ToTaskManager::RequestSlot { slot, allocation } => {
                 let granted = self.slots.allocate(slot, allocation);
                 self.send(if granted { ToJobManager::OfferSlot(allocation) } else { self.slot_report() });
@@ -267,7 +272,7 @@ impl Session<'_> {
     fn relay(&mut self, task: TaskId, news: News) {
         let Some(running) = self.tasks.get(&task) else { return };
         let metrics = running.control.metrics();
-        self.send(match news {
+        let message = match news {
             News::Event(TaskEvent::Pace(watermark)) => ToJobManager::Pace { task, watermark },
             News::Event(TaskEvent::Running) => ToJobManager::Task { task, state: TaskState::Running, metrics },
             News::Event(TaskEvent::Drained) => ToJobManager::Task { task, state: TaskState::Drained, metrics },
@@ -277,8 +282,13 @@ impl Session<'_> {
             News::Event(TaskEvent::Declined { number, reason }) => {
                 ToJobManager::Checkpointed { task, number, answer: Err(reason) }
             }
+            News::Ping(signal) => {
+                self.pings.push_back(signal);
+                ToJobManager::Ping
+            }
             News::Ended(outcome) => return self.end(task, outcome, metrics),
-        });
+        };
+        self.send(message);
     }
 
     fn end(&mut self, task: TaskId, outcome: Outcome, metrics: Metrics) {

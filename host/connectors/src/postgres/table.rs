@@ -14,9 +14,9 @@ use super::quoted;
 use super::rows::{Destination, member_name};
 use super::server::{Server, Session};
 use super::types::{self, Direction};
-use crate::Error;
 use crate::bad_record::{listed, shown};
 use crate::failure::{FailureKind, Fault};
+use crate::{Confirm, Error};
 
 /// Each column's name, its type as SQL spells it, and whether a row must give it a value.
 const COLUMNS: &str = "SELECT attname::text, format_type(atttypid, atttypmod), \
@@ -74,13 +74,15 @@ impl Table {
     }
 
     /// `rows` is a JSON array.
-    pub(super) async fn write(&self, rows: &Parameter) -> Result<(), Fault> {
+    pub(super) async fn write(&self, rows: &Parameter, confirm: &Confirm) -> Result<(), Fault> {
         let (mut session, prepared) = self.session().await?;
         // A lone statement that we had given up could still commit, after a later one. This cannot: the commit is sent
         // only once it holds the locks of its rows.
         let outcome = async {
             let transaction = session.client.transaction().await?;
             transaction.execute(&prepared.statement, &[rows]).await?;
+            // A task that takes over from this one starts after the answer, and so waits for those locks.
+            confirm().await;
             transaction.commit().await
         };
         let outcome = outcome.await.map_err(|error| self.server.fault(error));

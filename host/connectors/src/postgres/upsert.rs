@@ -15,7 +15,7 @@ use crate::bad_record::shown;
 use crate::encode::ValueReader;
 use crate::failure::{Fault, Patience};
 use crate::reactor::Reactor;
-use crate::{Cancelled, Error, Result, SinkTask, SinkWriter};
+use crate::{Cancelled, Confirm, Error, Result, SinkTask, SinkWriter};
 
 const DEFAULT_BATCH_ROWS: u32 = 1_000;
 const DEFAULT_TIMEOUT_MILLIS: i64 = 30_000;
@@ -36,6 +36,7 @@ pub(crate) struct UpsertWriter {
     rows: BlobsBuf,
     memory: Reservation,
     cancelled: Cancelled,
+    confirm: Confirm,
     reactor: Reactor,
 }
 
@@ -84,6 +85,7 @@ impl UpsertWriter {
             rows: BlobsBuf::default(),
             memory: task.memory.reservation(),
             cancelled: task.cancelled.clone(),
+            confirm: task.confirm.clone(),
             reactor,
         })
     }
@@ -106,7 +108,7 @@ impl UpsertWriter {
     fn commit_rows(&mut self, range: Range<usize>) -> Result<()> {
         let rows: Vec<_> = range.clone().map(|row| String::from_utf8_lossy(self.rows.view().at(row))).collect();
         let batch = Parameter(Some(format!("[{}]", rows.join(","))));
-        let failure = match self.persist(|| self.table.write(&batch))? {
+        let failure = match self.persist(|| self.table.write(&batch, &self.confirm))? {
             Err(Fault::Lasting(failure)) if failure.code.as_deref().is_some_and(is_about_data) => failure,
             outcome => return Ok(outcome?),
         };

@@ -18,7 +18,7 @@ use self::print::Print;
 use crate::encode::Encoder;
 use crate::postgres::{UpsertWriter, check_upsert};
 use crate::store::OutputFolder;
-use crate::{Cancelled, Error, Result, SinkWriter};
+use crate::{Cancelled, Confirm, Error, Result, SinkWriter};
 
 /// Lines are passed on once there are this many bytes of them.
 const BUFFER_BYTES: usize = 64 << 10;
@@ -53,6 +53,7 @@ pub struct SinkTask<'a> {
     pub operator: &'a str,
     pub snapshots: SinkSnapshots<'a>,
     pub cancelled: Cancelled,
+    pub confirm: Confirm,
 }
 
 /// For a sink that keeps its output in checkpoint storage.

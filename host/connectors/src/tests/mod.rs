@@ -58,6 +58,7 @@ fn writer_on(
             operator: "",
             snapshots: Default::default(),
             cancelled: std::sync::Arc::new(|| false),
+            confirm: std::sync::Arc::new(|| Box::pin(async {})),
         },
     )
 }

@@ -89,6 +89,7 @@ impl Outputs {
                         restored_number: task.restore.as_ref().map_or(0, |it| it.number),
                     },
                     cancelled: Arc::new(move || interrupt.is_raised()),
+                    confirm: task.confirm.clone(),
                 };
                 let writer = tidemill_connectors::sink(sink, host).map_err(|it| at(it, operator))?;
                 let pending =

@@ -237,6 +237,7 @@ impl Machine {
         match message {
             ToJobManager::Register(..) | ToJobManager::Log(..) | ToJobManager::Profile { .. } => {}
             ToJobManager::Details(job, tasks) => self.tell(job, JobEvent::Details(tasks), now),
+            ToJobManager::Ping => self.effects.push_back(Effect::Send(from, ToTaskManager::Pong)),
             ToJobManager::Draining => self.drain(from, now),
             ToJobManager::Slots(slots) => self.resources.reconcile(from, &slots, now, &mut self.effects),
             ToJobManager::Heartbeat { slots, tasks } => {

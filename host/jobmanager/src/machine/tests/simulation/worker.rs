@@ -122,6 +122,7 @@ impl Worker {
                     .for_each(|(_, task)| task.is_cancelled = true);
             }
             ToTaskManager::Slowest { .. }
+            | ToTaskManager::Pong
             | ToTaskManager::LogTaken(_)
             | ToTaskManager::Profile { .. }
             | ToTaskManager::Dismiss => {}
