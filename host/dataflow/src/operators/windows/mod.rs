@@ -1,10 +1,14 @@
 //! When windows are made, fired and forgotten. tests/conformance/README.md gives the rules.
 
+mod merging;
+mod time;
+
 use tidemill_graph::plan::{self, Assigner};
 use tidemill_snapshot::OperatorRestore;
 use tidemill_state::layout::Item;
 use tidemill_state::{Partial, Space, Timer, Timers, Window};
 
+use self::time::Time;
 use super::assigner::{Grid, times};
 use super::contents::{Contents, Pane};
 use super::keyed::{KeyedState, Restored};
@@ -45,38 +49,6 @@ enum Shape {
         gap: i64,
     },
     EndOfInput,
-}
-
-#[derive(Clone, Copy)]
-struct Time {
-    watermark: i64,
-    lateness: i64,
-}
-
-impl Time {
-    fn due(window: Window) -> i64 {
-        window.end.saturating_sub(1)
-    }
-
-    fn expiry(self, window: Window) -> i64 {
-        Self::due(window).saturating_add(self.lateness)
-    }
-
-    fn is_due(self, window: Window) -> bool {
-        Self::due(window) <= self.watermark
-    }
-
-    fn has_expired(self, window: Window) -> bool {
-        self.expiry(window) <= self.watermark
-    }
-
-    fn next_timer(self, window: Window) -> i64 {
-        if self.is_due(window) { self.expiry(window) } else { Self::due(window) }
-    }
-
-    fn is_late(self, timestamp: i64) -> bool {
-        timestamp.saturating_add(self.lateness) <= self.watermark
-    }
 }
 
 impl Windows {
@@ -170,58 +142,6 @@ impl Windows {
         Ok(())
     }
 
-    fn with_sessions<T>(&mut self, key: &[u8], act: impl FnOnce(&mut Self, &mut Sessions) -> Result<T>) -> Result<T> {
-        let mut sessions = self.sessions.take(&self.contents.keyed.store, key)?;
-        let outcome = act(self, &mut sessions.tally)?;
-        match sessions.tally.0.is_empty() {
-            true => self.sessions.discard(&mut self.contents.keyed.store, sessions)?,
-            false => self.sessions.put_back(sessions),
-        }
-        Ok(outcome)
-    }
-
-    /// Returns whether a session took the row.
-    fn add_to_session(
-        &mut self,
-        chain: &mut Chain,
-        sessions: &mut Sessions,
-        gap: i64,
-        record: Record<'_>,
-    ) -> Result<bool> {
-        let Record { key, timestamp, .. } = record;
-        let (places, window) = sessions.touching(Window { start: timestamp, end: timestamp.saturating_add(gap) });
-        if self.time.has_expired(window) {
-            return Ok(false);
-        }
-
-        let timer = self.time.next_timer(window);
-        if places.is_empty() {
-            let session = Session { window, seed: timestamp, timer };
-            sessions.insert(places.start, session);
-            self.set_timer(timer, key, session.id())?;
-        }
-        let id = sessions.0[places.start].id();
-        if places.len() > 1 {
-            for later in sessions.0.drain(places.start + 1..places.end) {
-                self.delete_timer(later.timer, key, later.id())?;
-                self.contents.merge(chain, key, id, later.id())?;
-            }
-        }
-        let session = &mut sessions.0[places.start];
-        session.window = window;
-        if timer < session.timer {
-            self.delete_timer(std::mem::replace(&mut session.timer, timer), key, id)?;
-            self.set_timer(timer, key, id)?;
-        }
-
-        let (pane, row) = (Pane { key, window, id }, self.contents.take(chain, record, timestamp)?);
-        self.contents.add(chain, pane, row)?;
-        if self.time.is_due(window) {
-            self.contents.fire(chain, pane, Time::due(window), None)?;
-        }
-        Ok(true)
-    }
-
     fn on_timer(&mut self, chain: &mut Chain, timer: &Timer<Window>) -> Result<()> {
         let pane = Pane::fixed(&timer.key, timer.scope);
         match self.shape {
@@ -233,22 +153,6 @@ impl Windows {
                 self.with_sessions(pane.key, |this, sessions| this.on_session_timer(chain, sessions, pane, timer.time))
             }
         }
-    }
-
-    fn on_session_timer(
-        &mut self,
-        chain: &mut Chain,
-        sessions: &mut Sessions,
-        mut pane: Pane<'_>,
-        time: i64,
-    ) -> Result<()> {
-        let place = sessions.place_of(pane.id).expect("a timer is deleted with its session");
-        pane.window = sessions.0[place].window;
-        match self.ripen(chain, pane, time, times(pane.window))? {
-            Some(next) => sessions.0[place].timer = next,
-            None => _ = sessions.0.remove(place),
-        }
-        Ok(())
     }
 
     /// Does what a pane's timer at `time` calls for. Returns the time of its next timer, unless it has expired.
