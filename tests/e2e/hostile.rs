@@ -152,7 +152,10 @@ fn what_a_guest_can_make_the_host_hold_is_capped() {
     // The report takes 4 MB, and its timers would take 10 GB.
     let timers = [emit(POLL, &[7; 50_000], b"", 0, i64::MIN), format!("{RECORD} timers 200000")];
     assert_refused(&small, &process(), &timers, "held by the state of 'keyed'");
-    assert_refused(&small, &process(), &[format!("{POLL} emit-zeros {}", 31 << 20)], "budget of 64 MiB");
+    // The guest has room for one of these, and the host for no copy.
+    for verb in ["emit-zeros", "emit-zeros-as-text"] {
+        assert_refused(&small, &process(), &[format!("{POLL} {verb} {}", 31 << 20)], "budget of 64 MiB");
+    }
     assert_refused(&[], &process(), &["open handles".into()], "the job's code crashed");
     assert_refused(&[], &process(), &[format!("open random {}", 1_u64 << 40)], "the job's code crashed");
 

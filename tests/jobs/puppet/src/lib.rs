@@ -55,7 +55,8 @@ fn perform(is_due: impl Fn(&str) -> bool) {
 fn act(words: &[&str]) {
     match *words {
         ["emit", output, frame] => host::emit(number(output), &hex(frame)),
-        ["emit-zeros", bytes] => host::emit(0, &Payload::Bytes(vec![0; number(bytes)])),
+        ["emit-zeros", bytes] => host::emit(0, &record_of_zeros(number(bytes))),
+        ["emit-zeros-as-text", bytes] => host::emit(0, &Payload::Latin1("\0".repeat(number(bytes)))),
         ["emit-text", text] => host::emit(0, &Payload::Latin1(text.into())),
         ["report", frame] => host::report(&hex(frame)),
         ["get", cell, state, key] => _ = host::get(number(cell), number(state), &hex(key), i64::MIN),
@@ -92,13 +93,25 @@ unsafe extern "C" {
 /// One report that sets this many timers for cell 0.
 fn timers(count: usize) -> Payload {
     let times = (0..count as i64).flat_map(i64::to_le_bytes).collect();
-    let zeros = |width: usize| vec![0; count * width];
-    let columns = [zeros(1), zeros(1), zeros(4), times, zeros(4), zeros(0), zeros(4), zeros(0)];
-    let lengths = [columns.len()].into_iter().chain(columns.iter().map(Vec::len));
-    let mut frame: Vec<u8> = lengths.flat_map(|length| (length as u32).to_le_bytes()).collect();
-    for column in columns {
+    let zeros = |width: usize| (Vec::new(), count * width);
+    frame(&[zeros(1), zeros(1), zeros(4), (times, count * 8), zeros(4), zeros(0), zeros(4), zeros(0)])
+}
+
+/// With an empty key.
+fn record_of_zeros(bytes: usize) -> Payload {
+    let zeros = |length| (Vec::new(), length);
+    frame(&[((bytes as u32).to_le_bytes().into(), 4), zeros(bytes), zeros(8), zeros(8), zeros(4), zeros(0)])
+}
+
+/// Each column is filled up to its length with zeros, in place, so that the guest holds a large frame only once.
+fn frame(columns: &[(Vec<u8>, usize)]) -> Payload {
+    let lengths = [columns.len()].into_iter().chain(columns.iter().map(|column| column.1));
+    let mut frame = Vec::with_capacity(8 + lengths.clone().map(|length| length + 12).sum::<usize>());
+    frame.extend(lengths.flat_map(|length| (length as u32).to_le_bytes()));
+    for (bytes, length) in columns {
         frame.resize(frame.len().next_multiple_of(8), 0);
-        frame.extend(column);
+        frame.extend(bytes);
+        frame.resize(frame.len() + length - bytes.len(), 0);
     }
     Payload::Bytes(frame)
 }
