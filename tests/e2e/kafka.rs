@@ -61,6 +61,26 @@ fn a_bad_message_fails_the_job_by_its_place_or_is_skipped() {
 }
 
 #[test]
+fn messages_without_keys_spread_over_all_partitions_and_keep_their_order_in_each() {
+    let Some(broker) = shared() else { return };
+    let ([input, output], values) = ([1, 3].map(|count| broker.topic(count)), numbers(0..4_000));
+    broker.send(&input, dealt(&values, 1));
+    // Each checkpoint ends a round.
+    let folder = tempfile::tempdir().unwrap();
+    let options = format!("-p 1 {}", checkpoints(&folder, "20ms"));
+    relay(&options, &broker.address, &format!("--input {input} --output {output} --end latest --rate 1000")).succeeds();
+
+    let mut partitions = [const { Vec::new() }; 3];
+    for message in broker.read(&output) {
+        partitions[message["partition"].as_u64().unwrap() as usize].push(message["value"].as_str().unwrap().to_owned());
+    }
+    assert!(partitions.iter().all(|values| !values.is_empty() && values.is_sorted()));
+    let mut all = partitions.concat();
+    all.sort();
+    assert_eq!(all, values);
+}
+
+#[test]
 fn what_cannot_work_is_refused_before_the_job_reads() {
     let Some(broker) = shared() else { return };
     let (topic, missing) = (broker.topic(1), unique("missing"));

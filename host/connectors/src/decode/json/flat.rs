@@ -23,8 +23,26 @@ enum Token<'a> {
     Text(&'a str),
 }
 
-/// Whether its objects can be of that kind.
-pub fn suits(root: &Node) -> bool {
+/// A field's name with its quotes and colon, to be compared at once.
+#[derive(Clone, Copy)]
+pub struct Label {
+    bytes: u128,
+    mask: u128,
+    length: usize,
+}
+
+impl Label {
+    /// One that is too long matches nothing.
+    fn of(field: &Field) -> Self {
+        let (text, mut bytes) = (format!("\"{}\":", field.name), [0; 16]);
+        let Some(start) = bytes.get_mut(..text.len()) else { return Self { bytes: 1, mask: 0, length: 0 } };
+        start.copy_from_slice(text.as_bytes());
+        Self { bytes: u128::from_le_bytes(bytes), mask: u128::MAX >> (8 * (16 - text.len())), length: text.len() }
+    }
+}
+
+/// One for each field, if its objects can be of that kind.
+pub fn labels(root: &Node) -> Option<Vec<Label>> {
     fn is_plain(node: &Node) -> bool {
         match &node.kind {
             Kind::Optional(inner) => is_plain(inner),
@@ -32,17 +50,17 @@ pub fn suits(root: &Node) -> bool {
             kind => !matches!(kind, Kind::Any | Kind::Decimal) && !node.is_nested(),
         }
     }
-    let Kind::Record(fields) = &root.kind else { return false };
+    let Kind::Record(fields) = &root.kind else { return None };
     let is_simple =
         |field: &Field| field.aliases.is_empty() && !field.name.bytes().any(ends_text) && is_plain(&field.value);
-    fields.len() <= MAX_FIELDS && fields.iter().all(is_simple)
+    (fields.len() <= MAX_FIELDS && fields.iter().all(is_simple)).then(|| fields.iter().map(Label::of).collect())
 }
 
 /// `None` if it declines, and then it has added nothing.
 #[inline]
-pub fn push(fields: &[Field], text: &str, columns: &mut Columns) -> Option<Result<(), Flaw>> {
+pub fn push(fields: &[Field], labels: &[Label], text: &str, columns: &mut Columns) -> Option<Result<(), Flaw>> {
     let mut tokens = [None; MAX_FIELDS];
-    Input { text, at: 0 }.object(fields, &mut tokens)?;
+    Input { text, at: 0 }.object(fields, labels, &mut tokens)?;
     let mut target = Target { columns, flaw: None };
     for (field, token) in fields.iter().zip(&tokens) {
         match *token {
@@ -73,16 +91,23 @@ struct Input<'a> {
 
 impl<'a> Input<'a> {
     #[inline(always)]
-    fn object(mut self, fields: &[Field], tokens: &mut [Option<Token<'a>>; MAX_FIELDS]) -> Option<()> {
+    fn object(
+        mut self,
+        fields: &[Field],
+        labels: &[Label],
+        tokens: &mut [Option<Token<'a>>; MAX_FIELDS],
+    ) -> Option<()> {
         self.take(b'{')?;
         let mut likeliest = 0;
         loop {
-            self.take(b'"')?;
-            let index = match fields.get(likeliest).and_then(|field| self.take_name(&field.name)) {
+            let index = match labels.get(likeliest).and_then(|label| self.take_label(label)) {
                 Some(()) => Some(likeliest),
-                None => self.text().map(|name| fields.iter().position(|field| field.name == name))?,
+                None => {
+                    let name = self.take(b'"').and_then(|()| self.text())?;
+                    self.take(b':')?;
+                    (likeliest..fields.len()).chain(0..likeliest).find(|&index| fields[index].name == name)
+                }
             };
-            self.take(b':')?;
             let token = self.value()?;
             if let Some(index) = index {
                 tokens[index].replace(token).is_none().then_some(())?;
@@ -117,11 +142,13 @@ impl<'a> Input<'a> {
     }
 
     #[inline(always)]
-    fn take_name(&mut self, name: &str) -> Option<()> {
-        let (&quote, found) = self.rest().get(..=name.len())?.split_last()?;
-        // Names are too short for `memcmp` to pay.
-        (quote == b'"' && found.iter().zip(name.as_bytes()).all(|(one, other)| one == other))
-            .then(|| self.at += name.len() + 1)
+    fn take_label(&mut self, label: &Label) -> Option<()> {
+        self.peek()?;
+        let next = match self.rest().first_chunk() {
+            Some(&next) => u128::from_le_bytes(next),
+            None => u128::from_le_bytes(*self.text.as_bytes().last_chunk()?) >> (8 * (16 - self.rest().len())),
+        };
+        (next & label.mask == label.bytes).then(|| self.at += label.length)
     }
 
     /// What follows an opening quote.
@@ -222,12 +249,13 @@ mod tests {
         let record = json!({"record": [
             {"name": "n", "type": {"int": {"bits": 32}}},
             {"name": "name", "type": {"optional": "string"}, "default": true},
+            {"name": "a rather long name", "type": "float", "default": true},
             {"name": "x", "type": "float", "default": true},
             {"name": "at", "type": {"optional": "timestamp"}},
             {"name": "ok", "type": "bool", "default": true}]});
         let schema = Schema::new(&serde_json::from_value(record).unwrap()).unwrap();
         let Kind::Record(fields) = &schema.root.kind else { unreachable!() };
-        assert!(suits(&schema.root));
+        let labels = labels(&schema.root).unwrap();
         let values = [
             "7",
             "-12",
@@ -256,7 +284,7 @@ mod tests {
         for _ in 0..40_000 {
             let mut members = vec![format!("\"n\":{}", random.i8(..))];
             for _ in 0..random.usize(..4) {
-                let name = random.choice(["name", "x", "at", "ok", "n", "na", "names"]).unwrap();
+                let name = random.choice(["name", "x", "at", "ok", "n", "na", "names", "a rather long name"]).unwrap();
                 members.push(format!(
                     "\"{name}\"{}{}",
                     random.choice([":", " : "]).unwrap(),
@@ -272,7 +300,7 @@ mod tests {
                 );
             }
             let (mut ours, mut parsers) = (schema.columns(), schema.columns());
-            let Some(outcome) = push(fields, &text, &mut ours) else { continue };
+            let Some(outcome) = push(fields, &labels, &text, &mut ours) else { continue };
             assert_eq!(
                 outcome.is_ok(),
                 super::super::push(&schema.root, text.as_bytes(), &mut parsers).is_ok(),

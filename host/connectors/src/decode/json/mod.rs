@@ -22,12 +22,12 @@ const FIRST_INEXACT_FLOAT: f64 = (1_u64 << 53) as f64;
 
 pub struct JsonLines {
     schema: Arc<Schema>,
-    is_flat: bool,
+    flat: Option<Vec<flat::Label>>,
 }
 
 impl JsonLines {
     pub fn new(schema: Arc<Schema>) -> Self {
-        Self { is_flat: flat::suits(&schema.root), schema }
+        Self { flat: flat::labels(&schema.root), schema }
     }
 }
 
@@ -37,9 +37,9 @@ impl Decoder for JsonLines {
     }
 
     fn decode(&mut self, line: &[u8], columns: &mut Columns) -> Result<Decoded, Flaw> {
-        if let (true, Kind::Record(fields)) = (self.is_flat, &self.schema.root.kind)
+        if let (Some(labels), Kind::Record(fields)) = (&self.flat, &self.schema.root.kind)
             && let Ok(text) = simdutf8::basic::from_utf8(line)
-            && let Some(outcome) = flat::push(fields, text, columns)
+            && let Some(outcome) = flat::push(fields, labels, text, columns)
         {
             return outcome.map(|()| Decoded::Record);
         }

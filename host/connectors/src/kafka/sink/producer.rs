@@ -40,7 +40,8 @@ impl Producer {
         config
             .set("acks", "all")
             .set("enable.idempotence", "true")
-            .set("partitioner", "murmur2_random")
+            // Leaves messages without keys to our partitioner too.
+            .set("sticky.partitioning.linger.ms", "0")
             .set("delivery.report.only.error", "true")
             .set(MAX_MESSAGE_BYTES, cluster.max_message_bytes.to_string())
             .set("queue.buffering.max.kbytes", ((queue_bytes / 2) >> 10).to_string())
@@ -67,6 +68,7 @@ impl Producer {
     /// The same for several, in order.
     pub fn send_all(&self, messages: &[Outgoing<'_>]) -> Result<(), Trouble> {
         let is_bare = |message: &Outgoing<'_>| message.headers.is_empty() && message.timestamp == 0;
+        self.sender.move_on();
         for mut alike in messages.chunk_by(|one, next| is_bare(one) && is_bare(next)) {
             match alike {
                 [alone] => self.send(alone)?,
