@@ -14,7 +14,7 @@ use tidemill_budget::{Account, Reservation};
 
 use crate::run::{self, Cursor, Merge, RunReader, Summary};
 use crate::{BackendOptions, Error, Result};
-use sorted::Sorted;
+use sorted::{Sorted, change_at};
 
 /// Of the operator's memory. As much again may be on its way to storage, and sorting takes some more.
 const MEMORY_SHARE: usize = 32;
@@ -40,8 +40,10 @@ pub(crate) struct Ticket(NonZeroU64);
 
 pub struct Journal {
     delta: Delta,
-    /// The ticket of the first byte in the buffer.
+    /// The earliest that is still good, which is that of the byte at `first_place` in the buffer.
     first_ticket: NonZeroU64,
+    first_place: usize,
+    withdrawn_bytes: usize,
     limit: usize,
     scratch: PathBuf,
     account: Account,
@@ -70,6 +72,8 @@ impl Journal {
         Self {
             delta: Delta::new(groups, &account),
             first_ticket: NonZeroU64::MIN,
+            first_place: 0,
+            withdrawn_bytes: 0,
             limit: buffer_limit(options.memory),
             scratch: options.scratch.clone(),
             account,
@@ -100,8 +104,7 @@ impl Journal {
         if self.delta.buffer.len() + size > self.delta.buffer.capacity() {
             self.make_room(size)?;
         }
-        let buffer = &mut self.delta.buffer;
-        let ticket = Ticket(self.first_ticket.saturating_add(buffer.len() as u64));
+        let (ticket, buffer) = (Ticket(self.ticket_at(self.delta.buffer.len())), &mut self.delta.buffer);
         buffer.push(change as u8);
         buffer.extend_from_slice(&(key.len() as u32).to_le_bytes());
         buffer.extend_from_slice(&(value.len() as u32).to_le_bytes());
@@ -113,16 +116,48 @@ impl Journal {
     /// Takes back an insert, if it is still in the buffer. That is far cheaper than sorting it beside its deletion.
     #[inline]
     pub(crate) fn withdraw(&mut self, ticket: Ticket) -> bool {
-        let place = ticket.0.get().checked_sub(self.first_ticket.get());
-        place.map(|place| self.delta.buffer[place as usize] = Change::Withdrawn as u8).is_some()
+        let Some(distance) = ticket.0.get().checked_sub(self.first_ticket.get()) else { return false };
+        let place = self.first_place + distance as usize;
+        self.delta.buffer[place] = Change::Withdrawn as u8;
+        self.withdrawn_bytes += size_at(&self.delta.buffer, place);
+        true
     }
 
+    #[inline]
+    fn ticket_at(&self, place: usize) -> NonZeroU64 {
+        self.first_ticket.saturating_add((place - self.first_place) as u64)
+    }
+
+    /// For when the buffer is emptied.
     fn expire_tickets(&mut self) {
-        self.first_ticket = self.first_ticket.saturating_add(self.delta.buffer.len() as u64);
+        (self.first_ticket, self.first_place, self.withdrawn_bytes) = (self.ticket_at(self.delta.buffer.len()), 0, 0);
+    }
+
+    /// Drops what was withdrawn from the older half of the buffer. The newer half moves as one, and keeps its tickets.
+    fn sweep(&mut self) {
+        let (buffer, mut read, mut kept) = (&mut self.delta.buffer, self.first_place, self.first_place);
+        let middle = read.midpoint(buffer.len());
+        while read < middle {
+            let size = size_at(buffer, read);
+            if buffer[read] != Change::Withdrawn as u8 {
+                buffer.copy_within(read..read + size, kept);
+                kept += size;
+            }
+            read += size;
+        }
+        self.withdrawn_bytes -= buffer.drain(kept..read).len();
+        (self.first_ticket, self.first_place) = (self.ticket_at(read), kept);
     }
 
     #[cold]
     fn make_room(&mut self, size: usize) -> Result<()> {
+        // Or short-lived timers would take memory by their rate and the checkpoints' interval, not by their number.
+        if self.withdrawn_bytes > self.delta.buffer.len() / 4 * 3 {
+            self.sweep();
+            if self.delta.buffer.len() + size <= self.delta.buffer.capacity() {
+                return Ok(());
+            }
+        }
         if !self.delta.buffer.is_empty() && self.delta.buffer.len() + size > self.limit {
             self.spill().map_err(|error| match error {
                 Error::OverBudget(_) => error,
@@ -161,6 +196,12 @@ impl Journal {
         let disk = self.account.budget().disk_account("changes that wait for a checkpoint");
         Ok(Spill { file: Arc::new(file), summary, level, _disk: disk.reserve(summary.bytes as usize)? })
     }
+}
+
+#[inline]
+fn size_at(buffer: &[u8], place: usize) -> usize {
+    let (_, key, value) = change_at(buffer, place as u32);
+    HEADER + key.len() + value.len()
 }
 
 fn buffer_limit(memory: usize) -> usize {
@@ -236,5 +277,33 @@ mod tests {
             assert!(replayed == state, "after {changes} changes");
         }
         assert_eq!(budget.used(), 0);
+    }
+
+    #[test]
+    fn inserts_that_are_soon_withdrawn_take_no_room_and_spoil_no_other() {
+        let (scratch, budget) = (tempfile::tempdir().unwrap(), Budget::new(1 << 30));
+        let options = BackendOptions { kind: BackendKind::HashMap, scratch: scratch.path().into(), memory: 1 << 30 };
+        let mut journal = Journal::new(&options, 1, budget.account("the journal"));
+        let (mut random, mut live, mut expired) = (fastrand::Rng::with_seed(2), Vec::new(), 0);
+        for number in 0..200_000_u32 {
+            let mut key = Vec::new();
+            layout::start(&mut key, Space::Cell, &number.to_be_bytes());
+            live.push((journal.note(Change::Insert, &key, &vec![0; random.usize(..9)]).unwrap(), key));
+            if live.len() > 200 {
+                let among = if random.u16(..1_000) == 0 { 0 } else { 150 };
+                let (ticket, key) = live.remove(random.usize(among..live.len()));
+                if !journal.withdraw(ticket) {
+                    journal.note(Change::Delete, &key, &[]).unwrap();
+                    expired += 1;
+                }
+            }
+        }
+        assert!(expired > 0 && budget.used() < 256 << 10, "{expired} expired, {} bytes", budget.used());
+        let (delta, mut present) = (journal.seal(), Vec::new());
+        let mut entries = delta.entries().unwrap();
+        while entries.advance().unwrap() {
+            present.extend(entries.entry().value.map(|_| entries.entry().key.to_vec()));
+        }
+        assert_eq!(present, Vec::from_iter(live.into_iter().map(|(_, key)| key)));
     }
 }

@@ -99,7 +99,7 @@ impl<'a> Sorted<'a> {
 }
 
 #[inline]
-fn change_at(buffer: &[u8], place: u32) -> (u8, &[u8], &[u8]) {
+pub(super) fn change_at(buffer: &[u8], place: u32) -> (u8, &[u8], &[u8]) {
     let (header, rest) = buffer[place as usize..].split_at(HEADER);
     let length = |at: usize| u32::from_le_bytes([header[at], header[at + 1], header[at + 2], header[at + 3]]) as usize;
     let (key, rest) = rest.split_at(length(1));
