@@ -68,7 +68,8 @@ fn messages_without_keys_spread_over_all_partitions_and_keep_their_order_in_each
     // Each checkpoint ends a round.
     let folder = tempfile::tempdir().unwrap();
     let options = format!("-p 1 {}", checkpoints(&folder, "20ms"));
-    relay(&options, &broker.address, &format!("--input {input} --output {output} --end latest --rate 1000")).succeeds();
+    let args = format!("--mode text --input {input} --output {output} --end latest --rate 1000");
+    relay(&options, &broker.address, &args).succeeds();
 
     let mut partitions = [const { Vec::new() }; 3];
     for message in broker.read(&output) {

@@ -326,8 +326,8 @@ fn a_task_manager_that_was_given_up_and_does_not_know_it_commits_nothing() {
     let rpc = Proxy::start("127.0.0.1:0", cluster.rpc.clone());
     let settings = format!("jobmanager.rpc.address={} heartbeat.timeout=1h", rpc.address);
     let mut unaware = cluster.task_manager("unaware", 1, &settings);
-    let (url, input) = (database.url(), input.path().display());
-    let args = format!("--scenario store --url {url} --input {input} --sql items --timeout 3600000");
+    fs::copy(&input, cluster.path("items")).unwrap();
+    let args = format!("--scenario store --url {} --input {{dir}}/items --sql items --timeout 3600000", database.url());
     let job = cluster.submit("-p 1 -Drestart-strategy.type=fixed-delay", path(Language::Rust), &args);
     wait_for_sessions(&database, 1, "wait_event_type = 'Lock'");
 
