@@ -1,10 +1,11 @@
 //! A process's part in high availability.
 
+use std::convert::Infallible;
+use std::ffi::CString;
 use std::net::SocketAddr;
-use std::os::unix::process::CommandExt;
-use std::process::{self, Command};
+use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
-use std::{env, io};
+use std::{env, io, process, ptr};
 
 use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
@@ -62,10 +63,18 @@ async fn leader(register: Arc<dyn Register>) -> Result<String> {
 pub async fn stand_by_after(leadership: Leadership) {
     leadership.ended().await;
     tracing::warn!("lost the leadership of epoch {}, and starts again as a standby", leadership.epoch());
-    let error: io::Error = match env::current_exe() {
-        Ok(program) => Command::new(program).args(env::args_os().skip(1)).exec(),
-        Err(error) => error,
-    };
+    let Err(error) = execute_anew();
     tracing::error!("cannot start again: {error}");
     process::exit(FAILED.into());
+}
+
+/// `Command::exec` first makes SIGPIPE fatal, while other threads may still be writing to links that have broken.
+#[expect(unsafe_code)]
+fn execute_anew() -> io::Result<Infallible> {
+    let words = std::iter::once(env::current_exe()?.into_os_string()).chain(env::args_os().skip(1));
+    let words = words.map(|word| CString::new(word.into_vec())).collect::<Result<Vec<_>, _>>()?;
+    let pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).chain([ptr::null()]).collect();
+    // SAFETY: the strings outlive the call, and the list ends in null.
+    unsafe { libc::execv(pointers[0], pointers.as_ptr()) };
+    Err(io::Error::last_os_error())
 }

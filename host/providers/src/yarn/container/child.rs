@@ -54,6 +54,8 @@ impl Child {
         if env::var_os("TIDEMILL_CACHE_DIR").is_none_or(|it| it.is_empty()) {
             command.env("TIDEMILL_CACHE_DIR", work.join("cache"));
         }
+        #[cfg(target_os = "linux")]
+        die_with_us(&mut command);
         let mut process = command.stdin(Stdio::null()).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
         let log = process.stderr.take().context("it has no standard error")?;
         Ok(Self { process, relay: tokio::spawn(relay(log, port)) })
@@ -65,6 +67,15 @@ impl Child {
         let words = timeout(LAST_WORDS_TIME, &mut self.relay).await.ok().and_then(Result::ok);
         Ok((status, words.unwrap_or_default()))
     }
+}
+
+/// YARN does not always end what a killed container leaves, and a JobManager that lives on would go on leading.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code)]
+fn die_with_us(command: &mut Command) {
+    use rustix::process::{Signal, set_parent_process_death_signal};
+    // SAFETY: between fork and exec it makes one system call, and allocates nothing.
+    unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
 }
 
 /// With those that depend on the node.
